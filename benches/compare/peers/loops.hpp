@@ -1,0 +1,110 @@
+// The timed loops. Each mirrors its namesake in ../worker/loops.rs.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+using Numbers = std::vector<uint32_t>;
+
+// Makes the compiler assume that anything may have read or written memory through `p`.
+inline void escape(const void* p) { asm volatile("" : : "r"(p) : "memory"); }
+
+inline size_t hidden(size_t n) {
+  asm volatile("" : "+r"(n));
+  return n;
+}
+
+inline void* written(void* p, uint64_t tag) {
+  if (!p) std::abort();
+  *static_cast<uint64_t*>(p) = tag;
+  escape(p);
+  return p;
+}
+
+inline void answer(long long n) {
+  std::printf("%lld\n", n);
+  std::fflush(stdout);
+}
+
+// Times `run(rounds)` for each count on standard input.
+template <class Run>
+void serve_rounds(Run run) {
+  for (uint32_t rounds; std::fread(&rounds, sizeof rounds, 1, stdin) == 1;) {
+    const auto start = std::chrono::steady_clock::now();
+    run(rounds);
+    answer(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
+  }
+  std::_Exit(0);  // Boost's destructors can take longer than the work.
+}
+
+template <class Round>
+void serve(Round round) {
+  serve_rounds([&](uint32_t rounds) {
+    while (rounds--) round();
+  });
+}
+
+template <class Chunks>
+[[gnu::noinline]] void repeat(Chunks& chunks, size_t times) {
+  escape(&chunks);
+  for (size_t i = 0; i < times; ++i) chunks.give(chunks.take(i));
+}
+
+template <class Chunks>
+[[gnu::noinline]] void batch(Chunks& chunks, void** slots, const uint32_t* order, size_t live) {
+  escape(&chunks);
+  for (size_t i = 0; i < live; ++i) slots[i] = chunks.take(i);
+  for (size_t i = 0; i < live; ++i) chunks.give(slots[order[i]]);
+}
+
+struct Run {
+  void* start;
+  size_t bytes;
+};
+
+template <class Runs>
+[[gnu::noinline]] void script(Runs& runs, Run* slots, const uint32_t* step, const uint32_t* end) {
+  constexpr uint32_t shrink = 1u << 31;
+  escape(&runs);
+  for (; step != end; step += 2) {
+    Run& slot = slots[step[0]];
+    const size_t bytes = step[1] & ~shrink;
+    if (step[1] == 0) {
+      runs.give(slot.start, slot.bytes);
+    } else if (step[1] < shrink) {
+      slot = {runs.take(bytes), bytes};
+      if (!slot.start) std::abort();
+      *static_cast<char*>(slot.start) = 1;
+      escape(slot.start);
+    } else {
+      slot = {runs.shrink(slot.start, slot.bytes, bytes), bytes};
+    }
+  }
+}
+
+template <class Chunks>
+void serve_chunks(const std::string& shape, const Numbers& numbers) {
+  std::vector<void*> slots(shape == "repeat" ? numbers[0] : numbers.size());
+  answer(0);
+  Chunks chunks;
+  if (shape == "repeat") {
+    for (void*& slot : slots) slot = chunks.take(0);
+    serve([&] { repeat(chunks, slots.size()); });
+  } else if (shape == "batch") {
+    serve([&] { batch(chunks, slots.data(), numbers.data(), numbers.size()); });
+  }
+}
+
+template <class Runs>
+void serve_runs(const Numbers& numbers) {
+  std::vector<Run> slots(numbers[0]);
+  answer(0);
+  Runs runs;
+  const uint32_t *setup = numbers.data() + 2, *round = setup + 2 * numbers[1];
+  script(runs, slots.data(), setup, round);
+  serve([&] { script(runs, slots.data(), round, numbers.data() + numbers.size()); });
+}

@@ -1,0 +1,155 @@
+//! What is measured, against whom, and to which target.
+
+use crate::work::{Order, Work};
+
+const LIVE: u32 = 10_000;
+const ORDERS: [(&str, Order); 3] = [
+    ("oldest first", Order::Oldest),
+    ("newest first", Order::Newest),
+    ("at random", Order::Random),
+];
+const TRACES: [(&str, &[u8]); 2] = [
+    (
+        "sqlite trace",
+        include_bytes!("../../examples/traces/sqlite.trace"),
+    ),
+    (
+        "python trace",
+        include_bytes!("../../examples/traces/python.trace"),
+    ),
+];
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// Our time is at most this many times the peer's.
+    Within(f64),
+    /// The peer's time is at least this many times ours.
+    Faster(f64),
+}
+
+use Target::{Faster, Within};
+
+pub struct Row {
+    pub title: String,
+    pub work: Work,
+    /// Ours comes first. What follows a `/` picks a set-up and is not shown.
+    pub contestants: Vec<&'static str>,
+    pub targets: Vec<(&'static str, Target)>,
+}
+
+impl Row {
+    fn new(title: impl Into<String>, work: Work, ours: &'static str) -> Self {
+        Self {
+            title: title.into(),
+            work,
+            contestants: vec![ours],
+            targets: Vec::new(),
+        }
+    }
+
+    fn beside(mut self, peers: &[&'static str]) -> Self {
+        for peer in peers {
+            if !self.contestants.contains(peer) {
+                self.contestants.push(peer);
+            }
+        }
+        self
+    }
+
+    fn against(mut self, peer: &'static str, target: Target) -> Self {
+        self.targets.push((peer, target));
+        self.beside(&[peer])
+    }
+}
+
+pub fn sections() -> Vec<(&'static str, Vec<Row>)> {
+    vec![
+        ("Plain calls", plain()),
+        ("Ordered calls", ordered()),
+        ("Runs", runs()),
+        ("Growth", growth()),
+    ]
+}
+
+fn plain() -> Vec<Row> {
+    let freed = ORDERS.map(|(name, order)| (format!("freed {name}"), Work::batch(LIVE, order)));
+    let works = [("one chunk repeatedly".into(), Work::counted("repeat", LIVE))]
+        .into_iter()
+        .chain(freed);
+    works
+        .map(|(title, work)| {
+            Row::new(title, work, "Pool/plain").against("boost::pool/plain", Within(1.1))
+        })
+        .collect()
+}
+
+fn ordered() -> Vec<Row> {
+    let row = |title: &str, work: Work, target: Target| {
+        Row::new(title, work, "Pool/ordered").against("boost::pool/ordered", target)
+    };
+    vec![
+        row(
+            "one chunk repeatedly",
+            Work::counted("repeat", LIVE),
+            Within(1.15),
+        ),
+        row(
+            "freed newest first",
+            Work::batch(LIVE, Order::Newest),
+            Within(1.15),
+        ),
+        row(
+            "freed oldest first",
+            Work::batch(LIVE, Order::Oldest),
+            Faster(300.0),
+        ),
+        row(
+            "freed at random",
+            Work::batch(LIVE, Order::Random),
+            Faster(300.0),
+        ),
+        Row::new(
+            "freed at random, `max_size` 32",
+            Work::batch(LIVE, Order::Random),
+            "Pool/small blocks",
+        )
+        .against("boost::pool/small blocks", Faster(100.0)),
+    ]
+}
+
+fn runs() -> Vec<Row> {
+    let mut rows: Vec<Row> = vec![
+        Row::new(
+            "1 to 32 chunks, replaced at random",
+            Work::runs(LIVE),
+            "Pool/32",
+        )
+        .against("boost::pool/32", Faster(200.0)),
+    ];
+    rows.extend(TRACES.map(|(title, file)| {
+        Row::new(title, Work::trace(file), "Pool/16").against("boost::pool/16", Faster(50.0))
+    }));
+    rows
+}
+
+fn growth() -> Vec<Row> {
+    let rows = |live: u32| {
+        [
+            Row::new(
+                format!("ordered, {live} live"),
+                Work::batch(live, Order::Random),
+                "Pool/ordered",
+            ),
+            Row::new(
+                format!("ordered, `max_size` 32, {live} live"),
+                Work::batch(live, Order::Random),
+                "Pool/small blocks",
+            ),
+            Row::new(format!("runs, {live} live"), Work::runs(live), "Pool/32"),
+        ]
+    };
+    [1_000, 10_000, 100_000, 1_000_000]
+        .into_iter()
+        .flat_map(rows)
+        .collect()
+}

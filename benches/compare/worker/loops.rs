@@ -1,0 +1,132 @@
+//! The timed loops. Each mirrors its namesake in `peers/loops.hpp`, unchecked indexing included.
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use super::{ready, serve_each};
+use crate::work::SHRINK;
+
+/// A supply of 32-byte chunks or values.
+pub trait Chunks {
+    type Handle;
+
+    /// Takes one and writes `tag` to it.
+    fn take(&mut self, tag: u64) -> Self::Handle;
+
+    /// # Safety
+    /// `handle` came from `take` and is given once.
+    unsafe fn give(&mut self, handle: Self::Handle);
+}
+
+/// A supply of memory of any size.
+pub trait Runs {
+    fn take(&mut self, bytes: usize) -> Option<NonNull<u8>>;
+
+    /// # Safety
+    /// `start` is a live run of `bytes`.
+    unsafe fn give(&mut self, start: NonNull<u8>, bytes: usize);
+
+    /// # Safety
+    /// As for `give`, and `kept` is less.
+    unsafe fn shrink(&mut self, start: NonNull<u8>, bytes: usize, kept: usize) -> NonNull<u8>;
+}
+
+/// Makes the compiler assume that anything may have read or written memory through `pointer`.
+/// Unlike `black_box` it costs no store, which matches the C++ side.
+#[inline(always)]
+pub fn escape<T>(pointer: *const T) {
+    // SAFETY: there is no instruction.
+    unsafe { std::arch::asm!("/* {0} */", in(reg) pointer, options(nostack, preserves_flags)) };
+}
+
+/// # Safety
+/// `chunk` has just been allocated, for a `u64` or more.
+#[inline(always)]
+pub unsafe fn written(chunk: Option<NonNull<u8>>, tag: u64) -> NonNull<u8> {
+    let chunk: NonNull<u8> = chunk.expect("memory");
+    // SAFETY: the caller's promise.
+    unsafe { chunk.cast::<u64>().write(tag) };
+    escape(chunk.as_ptr());
+    chunk
+}
+
+/// Room for handles, already resident.
+pub fn slots<T>(count: usize) -> Vec<MaybeUninit<T>> {
+    let mut slots: Vec<MaybeUninit<T>> = Box::new_uninit_slice(count).into_vec();
+    // SAFETY: any bytes will do.
+    unsafe { slots.as_mut_ptr().write_bytes(1, count) };
+    escape(slots.as_ptr());
+    slots
+}
+
+#[inline(never)]
+fn repeat<C: Chunks>(chunks: &mut C, times: usize) {
+    escape(chunks);
+    for tag in 0..times {
+        let handle: C::Handle = chunks.take(tag as u64);
+        // SAFETY: it was just taken.
+        unsafe { chunks.give(handle) };
+    }
+}
+
+/// `order` is a permutation of the slots.
+#[inline(never)]
+pub fn batch<C: Chunks>(chunks: &mut C, slots: &mut [MaybeUninit<C::Handle>], order: &[u32]) {
+    escape(chunks);
+    for (tag, slot) in slots.iter_mut().enumerate() {
+        slot.write(chunks.take(tag as u64));
+    }
+    for &slot in order {
+        // SAFETY: every slot was filled above and is named once.
+        unsafe { chunks.give(slots.get_unchecked(slot as usize).assume_init_read()) };
+    }
+}
+
+/// `steps` frees or shrinks only the slots that it, or an earlier call, has filled.
+#[inline(never)]
+fn script<R: Runs>(runs: &mut R, slots: &mut [MaybeUninit<(NonNull<u8>, usize)>], steps: &[u32]) {
+    escape(runs);
+    for step in steps.chunks_exact(2) {
+        let bytes: usize = (step[1] & !SHRINK) as usize;
+        // SAFETY: `Work::script` counted the slots, and its steps are as described above.
+        unsafe {
+            let slot = slots.get_unchecked_mut(step[0] as usize);
+            if step[1] == 0 {
+                let (start, bytes) = slot.assume_init();
+                runs.give(start, bytes);
+            } else if step[1] < SHRINK {
+                let (start, _) = *slot.write((runs.take(bytes).expect("memory"), bytes));
+                start.write(1);
+                escape(start.as_ptr());
+            } else {
+                let (start, old) = slot.assume_init();
+                slot.write((runs.shrink(start, old, bytes), bytes));
+            }
+        }
+    }
+}
+
+pub fn serve_chunks<C: Chunks>(mut chunks: C, shape: &str, numbers: &[u32]) {
+    let mut slots = slots::<C::Handle>(if shape == "repeat" {
+        numbers[0] as usize
+    } else {
+        numbers.len()
+    });
+    ready();
+    match shape {
+        "repeat" => {
+            slots.fill_with(|| MaybeUninit::new(chunks.take(0)));
+            serve_each(|| repeat(&mut chunks, slots.len()));
+        }
+        "batch" => serve_each(|| batch(&mut chunks, &mut slots, numbers)),
+        _ => panic!("no shape {shape}"),
+    }
+}
+
+pub fn serve_runs(mut runs: impl Runs, numbers: &[u32]) {
+    let mut slots = slots(numbers[0] as usize);
+    ready();
+    let (setup, round): (&[u32], &[u32]) = numbers[2..].split_at(2 * numbers[1] as usize);
+    script(&mut runs, &mut slots, setup);
+    serve_each(|| script(&mut runs, &mut slots, round));
+}

@@ -1,0 +1,52 @@
+//! The Rust contestants. `measure` describes the protocol.
+
+mod loops;
+mod untyped;
+
+use std::hint::black_box;
+use std::io::Read;
+use std::time::Instant;
+
+use loops::{serve_chunks, serve_runs};
+use segpool::Pool;
+use untyped::{Ordered, Plain, PoolRuns};
+
+fn read_number() -> Option<u32> {
+    let mut bytes: [u8; 4] = [0; 4];
+    std::io::stdin().read_exact(&mut bytes).ok()?;
+    Some(u32::from_ne_bytes(bytes))
+}
+
+/// Tells the driver that what is resident now is not the contestant's.
+fn ready() {
+    println!("0");
+}
+
+/// Times `run(rounds)` for each count on standard input.
+fn serve_rounds(mut run: impl FnMut(u32)) {
+    while let Some(rounds) = read_number() {
+        let start: Instant = Instant::now();
+        run(rounds);
+        println!("{}", start.elapsed().as_nanos());
+    }
+}
+
+fn serve_each(mut round: impl FnMut()) {
+    serve_rounds(|rounds| (0..rounds).for_each(|_| round()));
+}
+
+pub fn serve(contestant: &str, shape: &str) {
+    let count: u32 = read_number().expect("a count");
+    let numbers: Vec<u32> = (0..count)
+        .map(|_| read_number().expect("a number"))
+        .collect();
+    let pool = |chunk: usize, max_size: usize| Pool::with_sizes(black_box(chunk), 32, max_size);
+    match contestant {
+        "Pool/plain" => serve_chunks(Plain(pool(32, 0)), shape, &numbers),
+        "Pool/ordered" => serve_chunks(Ordered(pool(32, 0)), shape, &numbers),
+        "Pool/small blocks" => serve_chunks(Ordered(pool(32, 32)), shape, &numbers),
+        "Pool/16" => serve_runs(PoolRuns::<16>(pool(16, 0)), &numbers),
+        "Pool/32" => serve_runs(PoolRuns::<32>(pool(32, 0)), &numbers),
+        _ => panic!("no contestant {contestant}"),
+    }
+}

@@ -1,0 +1,199 @@
+//! One bit for each chunk of a block, set when it is free.
+
+use core::cell::Cell;
+use core::ops::Range;
+
+pub(crate) type Word = u64;
+
+pub(crate) const BITS: usize = Word::BITS as usize;
+
+/// A view of a bitmap that finds either end of a stretch of set bits in logarithmic time.
+///
+/// It does so through a smaller bitmap of the same kind, with a bit for each word known to be full.
+/// A scan sets that bit when it first crosses the word, so setting bits costs nothing extra.
+#[derive(Clone, Copy)]
+pub(crate) struct Bitmap<'a> {
+    /// Invariant: the last word is never full, so every scan upwards ends.
+    words: &'a [Cell<Word>],
+    /// The levels above, lowest first. Invariant: a set bit stands for a full word.
+    upper: &'a [Cell<Word>],
+}
+
+impl<'a> Bitmap<'a> {
+    #[inline]
+    pub(crate) const fn words_for(bits: usize) -> usize {
+        bits / BITS + 1
+    }
+
+    #[inline]
+    pub(crate) const fn upper_words_for(mut words: usize) -> usize {
+        let mut total: usize = 0;
+        while words > 1 {
+            words = words.div_ceil(BITS);
+            total += words;
+        }
+        total
+    }
+
+    #[inline]
+    pub(crate) fn new(words: &'a [Cell<Word>], upper: &'a [Cell<Word>]) -> Self {
+        Self { words, upper }
+    }
+
+    /// The level above. There is one whenever a word can be full.
+    #[inline]
+    fn full_words(self) -> Self {
+        let (words, upper) = self.upper.split_at(self.words.len().div_ceil(BITS));
+        Self { words, upper }
+    }
+
+    /// The word at `index`; outside the bitmap, nothing is set.
+    #[inline]
+    pub(crate) fn word(self, index: usize) -> Word {
+        self.words.get(index).map_or(0, Cell::get)
+    }
+
+    #[inline]
+    pub(crate) fn is_set(self, bit: usize) -> bool {
+        self.word(bit / BITS) >> (bit % BITS) & 1 == 1
+    }
+
+    pub(crate) fn count(self) -> usize {
+        self.words
+            .iter()
+            .map(|word| word.get().count_ones() as usize)
+            .sum()
+    }
+
+    #[inline]
+    pub(crate) fn set_one(self, bit: usize) {
+        let word: &Cell<Word> = &self.words[bit / BITS];
+        word.set(word.get() | 1 << (bit % BITS));
+    }
+
+    /// Sets a range that is not empty.
+    #[inline]
+    pub(crate) fn set(self, bits: Range<usize>) {
+        self.update(bits, |word, mask| word.set(word.get() | mask));
+    }
+
+    /// Clears a range that is not empty.
+    #[inline]
+    pub(crate) fn clear(self, bits: Range<usize>) {
+        let words: Range<usize> = bits.start / BITS..(bits.end - 1) / BITS + 1;
+        let mut was_full: bool = false;
+        self.update(bits, |word, mask| {
+            was_full |= word.replace(word.get() & !mask) == Word::MAX
+        });
+        if was_full {
+            self.forget_full(words);
+        }
+    }
+
+    #[inline(never)]
+    fn forget_full(self, words: Range<usize>) {
+        self.full_words().clear(words);
+    }
+
+    /// Calls `change` with each word that `bits` touches and the part of it that they cover.
+    #[inline(always)]
+    fn update(self, bits: Range<usize>, mut change: impl FnMut(&Cell<Word>, Word)) {
+        let (first, last): (usize, usize) = (bits.start / BITS, (bits.end - 1) / BITS);
+        let from: Word = Word::MAX << (bits.start % BITS);
+        let up_to: Word = Word::MAX >> (bits.end.wrapping_neg() % BITS);
+        // Both ends are written even when they are one word: a branch here would be a coin toss.
+        let apart: Word = Word::from(first != last).wrapping_neg();
+        change(&self.words[first], from & (up_to | apart));
+        change(&self.words[last], up_to & (from | apart));
+        if last > first + 1 {
+            self.words[first + 1..last]
+                .iter()
+                .for_each(|word| change(word, Word::MAX));
+        }
+    }
+
+    /// How many bits are set in a row from `bit` upwards, counting no further than `BITS`.
+    #[inline]
+    pub(crate) fn ones_from(self, bit: usize) -> usize {
+        (self.pair(bit / BITS, bit % BITS)).trailing_ones() as usize
+    }
+
+    /// How many bits are set in a row just below `bit`, counting no further than `BITS`.
+    #[inline]
+    pub(crate) fn ones_below(self, bit: usize) -> usize {
+        self.pair((bit / BITS).wrapping_sub(1), bit % BITS)
+            .leading_ones() as usize
+    }
+
+    /// The `BITS` bits that begin `shift` bits into word `index`.
+    #[inline]
+    fn pair(self, index: usize, shift: usize) -> Word {
+        ((u128::from(self.word(index.wrapping_add(1))) << BITS | u128::from(self.word(index)))
+            >> shift) as Word
+    }
+
+    /// The first clear bit at or above `bit`. Amortised O(log).
+    pub(crate) fn stretch_end(self, bit: usize) -> usize {
+        let mut index: usize = bit / BITS;
+        let clear: Word = !self.word(index) >> (bit % BITS);
+        if clear != 0 {
+            return bit + clear.trailing_zeros() as usize;
+        }
+        let full: Self = self.full_words();
+        loop {
+            index = full.stretch_end(index + 1);
+            match self.word(index) {
+                Word::MAX => full.set_one(index),
+                word => return index * BITS + word.trailing_ones() as usize,
+            }
+        }
+    }
+
+    /// The lowest bit from which all are set up to, but not counting, `bit`. Amortised O(log).
+    pub(crate) fn stretch_start(self, bit: usize) -> usize {
+        let mut index: usize = bit / BITS;
+        let clear: Word = !self.word(index) & !(Word::MAX << (bit % BITS));
+        if clear != 0 {
+            return (index + 1) * BITS - clear.leading_zeros() as usize;
+        }
+        while index > 0 {
+            index = self.full_words().stretch_start(index);
+            let Some(below) = index.checked_sub(1) else {
+                break;
+            };
+            match self.word(below) {
+                Word::MAX => self.full_words().set_one(below),
+                word => return index * BITS - word.leading_ones() as usize,
+            }
+            index = below;
+        }
+        0
+    }
+
+    /// Panics unless the invariants on `words` and `upper` hold.
+    pub(crate) fn validate(self) {
+        assert_ne!(
+            self.word(self.words.len() - 1),
+            Word::MAX,
+            "last bitmap word"
+        );
+        if !self.upper.is_empty() {
+            let full: Self = self.full_words();
+            let mut known_full = (0..self.words.len()).filter(|&index| full.is_set(index));
+            assert!(
+                known_full.all(|index| self.word(index) == Word::MAX),
+                "full words"
+            );
+            full.validate();
+        }
+    }
+
+    /// The first set bit at or above `bit`. O(the distance to it, in words).
+    pub(crate) fn next_set(self, bit: usize) -> Option<usize> {
+        let mut mask: Word = Word::MAX << (bit % BITS);
+        (bit / BITS..self.words.len()).find_map(|index| {
+            let word: Word = self.word(index) & core::mem::replace(&mut mask, Word::MAX);
+            (word != 0).then(|| index * BITS + word.trailing_zeros() as usize)
+        })
+    }
+}

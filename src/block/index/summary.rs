@@ -1,0 +1,148 @@
+//! A tree of maxima with one leaf for each bitmap word.
+
+use core::cell::Cell;
+
+use super::lanes::{self, Bound, Group, LANES};
+
+/// Where the lanes of a summary lie.
+///
+/// Groups are stored level by level, like a heap. The root uses only as many lanes as it needs,
+/// its last ones, so that no level is much larger than the leaves call for.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub(crate) first_leaf: usize,
+    pub(crate) unused_lanes: usize,
+}
+
+impl Shape {
+    #[inline]
+    pub(crate) const fn new(leaves: usize) -> Self {
+        let (mut root_lanes, mut levels_below): (usize, u32) = (leaves, 0);
+        while root_lanes > LANES {
+            root_lanes = root_lanes.div_ceil(LANES);
+            levels_below += 1;
+        }
+        let unused_lanes: usize = LANES - root_lanes;
+        let mut shape: Self = Self {
+            first_leaf: unused_lanes,
+            unused_lanes,
+        };
+        while levels_below > 0 {
+            shape.first_leaf = shape.group_below(shape.first_leaf) * LANES;
+            levels_below -= 1;
+        }
+        shape
+    }
+
+    #[inline]
+    pub(crate) const fn groups(self, leaves: usize) -> usize {
+        (self.first_leaf + leaves).div_ceil(LANES)
+    }
+
+    #[inline]
+    const fn group_below(self, lane: usize) -> usize {
+        lane + 1 - self.unused_lanes
+    }
+
+    #[inline]
+    const fn lane_above(self, group: usize) -> usize {
+        group - 1 + self.unused_lanes
+    }
+}
+
+/// A view of a block's summary.
+#[derive(Clone, Copy)]
+pub(crate) struct Summary<'a> {
+    /// Invariant: a lane that is not a leaf holds the largest lane of the group below it.
+    groups: &'a [Group],
+    shape: Shape,
+}
+
+impl<'a> Summary<'a> {
+    #[inline]
+    pub(crate) fn new(groups: &'a [Group], shape: Shape) -> Self {
+        Self { groups, shape }
+    }
+
+    #[inline]
+    fn lane(self, lane: usize) -> &'a Cell<Bound> {
+        &self.groups.as_flattened()[lane]
+    }
+
+    #[inline]
+    pub(crate) fn get(self, leaf: usize) -> Bound {
+        self.lane(self.shape.first_leaf + leaf).get()
+    }
+
+    /// The first leaf that is at least `need`.
+    #[inline]
+    pub(crate) fn first(self, need: Bound) -> Option<usize> {
+        self.descend(0, lanes::at_least(&self.groups[0], need), need)
+    }
+
+    /// The first leaf after `leaf` that is at least `need`.
+    pub(crate) fn next(self, leaf: usize, need: Bound) -> Option<usize> {
+        let mut lane: usize = self.shape.first_leaf + leaf;
+        loop {
+            let group: usize = lane / LANES;
+            let later: u32 = lanes::at_least(&self.groups[group], need) & (!1 << (lane % LANES));
+            if later != 0 || group == 0 {
+                return self.descend(group, later, need);
+            }
+            lane = self.shape.lane_above(group);
+        }
+    }
+
+    /// Follows the first of `candidates`, a mask over `group`, down to a leaf.
+    #[inline]
+    fn descend(self, mut group: usize, mut candidates: u32, need: Bound) -> Option<usize> {
+        while candidates != 0 {
+            let lane: usize = group * LANES + candidates.trailing_zeros() as usize;
+            if lane >= self.shape.first_leaf {
+                return Some(lane - self.shape.first_leaf);
+            }
+            group = self.shape.group_below(lane);
+            candidates = lanes::at_least(&self.groups[group], need);
+        }
+        None
+    }
+
+    /// Makes `leaf` at least `bound`.
+    #[inline]
+    pub(crate) fn raise(self, leaf: usize, bound: Bound) {
+        let mut lane: usize = self.shape.first_leaf + leaf;
+        loop {
+            self.lane(lane).set(self.lane(lane).get().max(bound));
+            if lane < LANES {
+                return;
+            }
+            lane = self.shape.lane_above(lane / LANES);
+        }
+    }
+
+    /// Panics unless the invariant on `groups` holds; returns the largest leaf.
+    pub(crate) fn validate(self) -> Bound {
+        for (group, below) in self.groups.iter().enumerate().skip(1) {
+            assert_eq!(
+                self.lane(self.shape.lane_above(group)).get(),
+                lanes::largest(below),
+                "summary"
+            );
+        }
+        lanes::largest(&self.groups[0])
+    }
+
+    /// Sets `leaf` to `bound` and returns the largest leaf.
+    #[inline]
+    pub(crate) fn set(self, leaf: usize, mut bound: Bound) -> Bound {
+        let mut lane: usize = self.shape.first_leaf + leaf;
+        loop {
+            self.lane(lane).set(bound);
+            bound = lanes::largest(&self.groups[lane / LANES]);
+            if lane < LANES {
+                return bound;
+            }
+            lane = self.shape.lane_above(lane / LANES);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The public view of a block.
+
+use core::ptr::NonNull;
+
+use super::Block;
+
+/// Where one block of a pool lies: its chunks first, then its trailer.
+///
+/// It is a description and owns nothing. Its pointers dangle once the pool gives the block back.
+#[doc(alias = "PODptr")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PodPtr {
+    begin: NonNull<u8>,
+    chunks: usize,
+    element_size: usize,
+    total_size: usize,
+}
+
+impl PodPtr {
+    pub(crate) fn new(block: Block, alloc_size: usize) -> Self {
+        Self {
+            begin: block.start(),
+            chunks: block.chunks(),
+            element_size: block.chunks() * alloc_size,
+            total_size: block.layout().size(),
+        }
+    }
+
+    /// The block's first byte, which is also its first chunk. O(1).
+    pub fn begin(&self) -> NonNull<u8> {
+        self.begin
+    }
+
+    /// The first byte after the chunks. O(1).
+    pub fn end(&self) -> NonNull<u8> {
+        self.begin
+            .map_addr(|address| address.saturating_add(self.element_size))
+    }
+
+    /// The number of chunks, free or not. O(1).
+    pub fn chunks(&self) -> usize {
+        self.chunks
+    }
+
+    /// The bytes that the chunks take up. O(1).
+    pub fn element_size(&self) -> usize {
+        self.element_size
+    }
+
+    /// The bytes that were asked of the block source: chunks and trailer. O(1).
+    pub fn total_size(&self) -> usize {
+        self.total_size
+    }
+}

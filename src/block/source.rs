@@ -1,0 +1,184 @@
+//! The block source trait, and the sources that forward to a `GlobalAlloc`.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::{self, NonNull};
+
+/// Where a pool gets its blocks. A source may have state, and may refuse any request.
+///
+/// A pool leaves a chunk's bytes alone until it is freed and then writes only its first word, so a
+/// source can fill chunks in beforehand; [`PoolConfig::chunks_in`](crate::PoolConfig::chunks_in)
+/// tells it how many a block has.
+///
+/// ```
+/// use core::{alloc::Layout, ptr::NonNull};
+/// use segpool::{Heap, Pool, PoolConfig, UserAllocator};
+///
+/// struct Counting(usize);
+///
+/// // SAFETY: every block comes from `Heap`.
+/// unsafe impl UserAllocator for Counting {
+///     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+///         self.0 += 1;
+///         Heap.malloc(layout)
+///     }
+///     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+///         // SAFETY: `block` came from `Heap` with this layout.
+///         unsafe { Heap.free(block, layout) }
+///     }
+/// }
+///
+/// let mut pool = Pool::with_allocator(PoolConfig::new(16), Counting(0));
+/// pool.malloc().unwrap();
+/// assert_eq!(pool.allocator().0, 1);
+/// ```
+///
+/// # Safety
+/// A block fits its layout and belongs to the caller until it is freed or the source is dropped.
+/// It stays valid when the source moves. The source never calls the pool it serves.
+#[doc(alias = "user_allocator")]
+pub unsafe trait UserAllocator {
+    /// Supplies a block, or refuses with `None`. A pool never asks for 0 bytes.
+    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>>;
+
+    /// Takes a block back.
+    ///
+    /// # Safety
+    /// `block` came from this source with this `layout` and is not used afterwards.
+    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout);
+
+    /// Gives `block` a new size, keeping its alignment and as much of its contents as fits, or
+    /// refuses with `None` and leaves it alone. Unless overridden it copies to a new block.
+    ///
+    /// # Safety
+    /// `block` came from this source with this `layout` and, on success, is not used afterwards.
+    /// `new_size` is not 0 and makes a valid [`Layout`] with that alignment.
+    unsafe fn realloc(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        new_size: usize,
+    ) -> Option<NonNull<u8>> {
+        let moved: NonNull<u8> =
+            self.malloc(Layout::from_size_align(new_size, layout.align()).ok()?)?;
+        // SAFETY: both blocks are live, so they are apart, and both hold this many bytes.
+        unsafe {
+            ptr::copy_nonoverlapping(block.as_ptr(), moved.as_ptr(), layout.size().min(new_size))
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.free(block, layout) };
+        Some(moved)
+    }
+}
+
+// SAFETY: forwards to a source that cannot be replaced while it is borrowed.
+unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
+    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        (**self).malloc(layout)
+    }
+
+    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { (**self).free(block, layout) }
+    }
+
+    unsafe fn realloc(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        new_size: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe { (**self).realloc(block, layout, new_size) }
+    }
+}
+
+/// The default block source: the global allocator. It is a source only with the `alloc` feature.
+#[doc(alias = "default_user_allocator_new_delete")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Heap;
+
+// SAFETY: the global allocator's blocks fit their layout and do not depend on this value.
+#[cfg(feature = "alloc")]
+unsafe impl UserAllocator for Heap {
+    #[inline]
+    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        if layout.size() == 0 {
+            return None;
+        }
+        // SAFETY: the size is not 0.
+        NonNull::new(unsafe { alloc::alloc::alloc(layout) })
+    }
+
+    #[inline]
+    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { alloc::alloc::dealloc(block.as_ptr(), layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        new_size: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        NonNull::new(unsafe { alloc::alloc::realloc(block.as_ptr(), layout, new_size) })
+    }
+}
+
+/// A block source that draws on any [`GlobalAlloc`], at that allocator's cost.
+///
+/// It borrows the allocator, because one that keeps its memory inside itself must not move.
+///
+/// ```
+/// use segpool::{GlobalSource, Pool, PoolConfig};
+/// use std::alloc::System;
+///
+/// let mut pool = Pool::with_allocator(PoolConfig::new(64), GlobalSource::new(&System));
+/// assert!(pool.malloc().is_some());
+/// ```
+#[doc(alias = "default_user_allocator_malloc_free")]
+#[derive(Debug)]
+pub struct GlobalSource<'a, G>(&'a G);
+
+impl<'a, G: GlobalAlloc> GlobalSource<'a, G> {
+    /// A source that draws on `allocator`. O(1).
+    pub const fn new(allocator: &'a G) -> Self {
+        Self(allocator)
+    }
+}
+
+impl<G> Clone for GlobalSource<'_, G> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<G> Copy for GlobalSource<'_, G> {}
+
+// SAFETY: a `GlobalAlloc`'s blocks fit their layout, and the borrow keeps it in place.
+unsafe impl<G: GlobalAlloc> UserAllocator for GlobalSource<'_, G> {
+    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        if layout.size() == 0 {
+            return None;
+        }
+        // SAFETY: the size is not 0.
+        NonNull::new(unsafe { self.0.alloc(layout) })
+    }
+
+    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.dealloc(block.as_ptr(), layout) }
+    }
+
+    unsafe fn realloc(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        new_size: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        NonNull::new(unsafe { self.0.realloc(block.as_ptr(), layout, new_size) })
+    }
+}

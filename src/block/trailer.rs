@@ -1,0 +1,244 @@
+//! The layout of a block, and the handle that reaches its bookkeeping.
+//!
+//! ```text
+//! chunks | Trailer | bitmap words | summary nodes | bitmap's upper levels
+//! ```
+
+use core::alloc::Layout;
+use core::cell::Cell;
+use core::ops::Deref;
+use core::ptr::NonNull;
+use core::slice;
+
+use super::index::{Bitmap, Bound, Group, Shape, Summary, Word};
+use super::tree;
+
+/// The fixed part of a block's bookkeeping.
+#[repr(C, align(8))]
+pub(crate) struct Trailer {
+    start: NonNull<u8>,
+    chunks: usize,
+    /// The PODptr link: the block with the next higher address.
+    pub(super) next: Cell<Option<Block>>,
+    children: [Cell<Option<Block>>; 2],
+    /// The largest bound in this block's summary.
+    pub(super) bound: Cell<Bound>,
+    /// The largest `bound` among this block and those below it in the tree.
+    pub(super) subtree_bound: Cell<Bound>,
+    first_leaf: usize,
+    unused_lanes: u8,
+    align_log2: u8,
+    height: Cell<u8>,
+}
+
+// The index adds up to 48 bytes more than its 2 bits a chunk, and the promise is 128 a block.
+static_assertions::const_assert!(size_of::<Trailer>() <= 80);
+
+const fn summary_shape(chunks: usize) -> Shape {
+    Shape::new(chunks.div_ceil(Word::BITS as usize))
+}
+
+/// The bytes after the chunks of a block that has `chunks` of them.
+const fn trailer_size(chunks: usize) -> usize {
+    let words: usize = Bitmap::words_for(chunks);
+    size_of::<Trailer>()
+        + (words + Bitmap::upper_words_for(words)) * size_of::<Word>()
+        + summary_shape(chunks).groups(chunks.div_ceil(Word::BITS as usize)) * size_of::<Group>()
+}
+
+/// The layout of a block of `chunks` chunks, unless it overflows.
+#[inline]
+pub(crate) const fn block_layout(chunks: usize, alloc_size: usize, align: usize) -> Option<Layout> {
+    let Some(bytes) = chunks.checked_mul(alloc_size) else {
+        return None;
+    };
+    if bytes > isize::MAX.unsigned_abs() {
+        return None;
+    }
+    let size: usize = bytes.next_multiple_of(align_of::<Trailer>()) + trailer_size(chunks);
+    let align: usize = if align > align_of::<Trailer>() {
+        align
+    } else {
+        align_of::<Trailer>()
+    };
+    match Layout::from_size_align(size, align) {
+        Ok(layout) => Some(layout),
+        Err(_) => None,
+    }
+}
+
+/// The most chunks that a block of at most `bytes` bytes can have.
+pub(crate) const fn chunks_in(bytes: usize, alloc_size: usize, align: usize) -> usize {
+    let (mut fits, mut most): (usize, usize) = (0, bytes / alloc_size);
+    while fits < most {
+        let middle: usize = most - (most - fits) / 2;
+        match block_layout(middle, alloc_size, align) {
+            Some(layout) if layout.size() <= bytes => fits = middle,
+            _ => most = middle - 1,
+        }
+    }
+    fits
+}
+
+/// A handle to a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Block {
+    /// Invariant: derives from the block's own pointer and points at a `Trailer` followed by an
+    /// initialised index, which are only ever reached through shared references. No handle is used
+    /// after its block has gone back to the source.
+    trailer: NonNull<Trailer>,
+}
+
+impl Block {
+    /// Writes the bookkeeping of a block in which no chunk is free yet.
+    ///
+    /// # Safety
+    /// `start` is ours and fits `layout`, which `block_layout` gave for `chunks`. The caller
+    /// upholds the invariant on `trailer`.
+    #[inline]
+    pub(crate) unsafe fn new(start: NonNull<u8>, chunks: usize, layout: Layout) -> Self {
+        let size: usize = trailer_size(chunks);
+        let shape: Shape = summary_shape(chunks);
+        // SAFETY: `layout` ends with `size` bytes of bookkeeping, aligned for a `Trailer`.
+        let trailer: NonNull<Trailer> = unsafe { start.add(layout.size() - size) }.cast();
+        let fields: Trailer = Trailer {
+            start,
+            chunks,
+            next: Cell::new(None),
+            children: [Cell::new(None), Cell::new(None)],
+            bound: Cell::new(0),
+            subtree_bound: Cell::new(0),
+            first_leaf: shape.first_leaf,
+            unused_lanes: shape.unused_lanes as u8,
+            align_log2: layout.align().trailing_zeros() as u8,
+            height: Cell::new(1),
+        };
+        // SAFETY: those bytes are ours.
+        unsafe { trailer.write(fields) };
+        let block: Self = Self { trailer };
+        // SAFETY: the index takes up the rest of them, and all zeroes is an empty one.
+        unsafe {
+            block
+                .words()
+                .cast::<u8>()
+                .write_bytes(0, size - size_of::<Trailer>())
+        };
+        block
+    }
+
+    #[inline]
+    pub(crate) fn start(self) -> NonNull<u8> {
+        self.start
+    }
+
+    #[inline]
+    pub(crate) fn chunks(self) -> usize {
+        self.chunks
+    }
+
+    /// Whether `address` lies between the block's first byte and its trailer.
+    #[inline]
+    pub(super) fn spans(self, address: usize) -> bool {
+        let start: usize = self.start.addr().get();
+        address.wrapping_sub(start) < self.trailer.addr().get() - start
+    }
+
+    /// The layout that the block was requested with.
+    #[inline]
+    pub(crate) fn layout(self) -> Layout {
+        let size: usize =
+            self.trailer.addr().get() - self.start.addr().get() + trailer_size(self.chunks);
+        // SAFETY: this undoes what `new` did to a valid layout.
+        unsafe { Layout::from_size_align_unchecked(size, 1 << self.align_log2) }
+    }
+
+    /// The block with the next higher address.
+    #[inline]
+    pub(crate) fn next(self) -> Option<Self> {
+        self.next.get()
+    }
+
+    /// What `subtree_bound` should be, given that the children's are right.
+    #[inline]
+    pub(super) fn bound_with_children(self) -> Bound {
+        let children = self.children.iter().filter_map(Cell::get);
+        children
+            .map(|child| child.subtree_bound.get())
+            .fold(self.bound.get(), Bound::max)
+    }
+
+    /// The bitmap's first word.
+    #[inline]
+    pub(super) fn words(self) -> NonNull<Word> {
+        // SAFETY: the index follows the trailer, by the invariant on `trailer`.
+        unsafe { self.trailer.add(1) }.cast()
+    }
+
+    /// The two parts of the index.
+    #[inline(always)]
+    pub(super) fn index(&self) -> (Bitmap<'_>, Summary<'_>) {
+        let shape: Shape = Shape {
+            first_leaf: self.first_leaf,
+            unused_lanes: self.unused_lanes.into(),
+        };
+        let words: usize = Bitmap::words_for(self.chunks);
+        let groups: usize = shape.groups(self.chunks.div_ceil(Word::BITS as usize));
+        let mut next: NonNull<u8> = self.words().cast();
+        // SAFETY: by the invariant on `trailer` the parts follow each other as `trailer_size`
+        // counts them, are initialised, and are only shared.
+        #[expect(clippy::multiple_unsafe_ops_per_block)]
+        unsafe {
+            let bits: &[Cell<Word>] = carve(&mut next, words);
+            let summary: Summary<'_> = Summary::new(carve(&mut next, groups), shape);
+            (
+                Bitmap::new(bits, carve(&mut next, Bitmap::upper_words_for(words))),
+                summary,
+            )
+        }
+    }
+}
+
+/// The `len` values at `next`, which moves past them.
+///
+/// # Safety
+/// They are aligned, initialised and shared for `'a`.
+#[inline(always)]
+unsafe fn carve<'a, T>(next: &mut NonNull<u8>, len: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    let values: &[T] = unsafe { slice::from_raw_parts(next.as_ptr().cast(), len) };
+    // SAFETY: the end of those values is in bounds.
+    *next = unsafe { next.add(size_of_val(values)) };
+    values
+}
+
+impl Deref for Block {
+    type Target = Trailer;
+
+    #[inline]
+    fn deref(&self) -> &Trailer {
+        // SAFETY: the invariant on `trailer`.
+        unsafe { self.trailer.as_ref() }
+    }
+}
+
+impl tree::Node for Block {
+    #[inline]
+    fn address(&self) -> usize {
+        self.start.addr().get()
+    }
+
+    #[inline]
+    fn children(&self) -> &[Cell<Option<Self>>; 2] {
+        &self.children
+    }
+
+    #[inline]
+    fn height(&self) -> &Cell<u8> {
+        &self.height
+    }
+
+    #[inline]
+    fn summarise(&self) {
+        self.subtree_bound.set(self.bound_with_children());
+    }
+}

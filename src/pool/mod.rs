@@ -1,0 +1,13 @@
+//! The pool layer: growth, the two-part free list, and the untyped public pool.
+
+mod config;
+mod free_list;
+mod growth;
+mod raw;
+mod stats;
+mod untyped;
+
+pub use config::PoolConfig;
+pub(crate) use raw::RawPool;
+pub use stats::Stats;
+pub use untyped::Pool;

@@ -1,0 +1,19 @@
+//! A pool's figures.
+
+/// What a pool holds at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The number of blocks.
+    pub blocks: usize,
+    /// The number of chunks in them, free or not.
+    pub capacity: usize,
+    /// The number of chunks that are handed out.
+    pub in_use: usize,
+    /// The bytes that those chunks take up.
+    pub bytes_in_use: usize,
+    /// The bytes held from the block source, bookkeeping included.
+    pub bytes_held: usize,
+    /// The most that `bytes_held` has ever been.
+    pub peak_bytes_held: usize,
+}
