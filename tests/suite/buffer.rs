@@ -1,0 +1,100 @@
+//! The block source over borrowed bytes.
+
+use std::alloc::Layout;
+use std::mem::MaybeUninit;
+
+use segpool::{Buffer, Heap, Pool, PoolConfig, UserAllocator};
+
+use crate::model::Filled;
+use crate::support::check;
+
+#[repr(align(64))]
+struct Bytes([MaybeUninit<u8>; 8192]);
+
+fn bytes() -> Box<Bytes> {
+    Box::new(Bytes([MaybeUninit::uninit(); 8192]))
+}
+
+#[test]
+fn blocks_are_disjoint_and_merge_back_into_the_whole() {
+    fn holds(skip: u8, cut: u8, ops: Vec<(u16, u8, bool)>) {
+        let mut bytes = bytes();
+        let bytes = &mut bytes.0[usize::from(skip)..8192 - usize::from(cut)];
+        let range = bytes.as_ptr_range();
+        let (low, high) = (range.start.addr(), range.end.addr());
+        let mut buffer = Buffer::new(bytes);
+        let mut live: Vec<(Filled, Layout)> = Vec::new();
+        let give_back = |buffer: &mut Buffer<'_>, (block, layout): (Filled, Layout)| {
+            block.check();
+            // SAFETY: it is live.
+            unsafe { buffer.free(block.start, layout) };
+        };
+        for (size, choice, free) in ops {
+            let layout =
+                Layout::from_size_align(usize::from(size % 700) + 1, 1 << (choice % 8)).unwrap();
+            if free && !live.is_empty() {
+                give_back(
+                    &mut buffer,
+                    live.swap_remove(usize::from(choice) % live.len()),
+                );
+            } else if let Some(start) = buffer.malloc(layout) {
+                let address = start.addr().get();
+                assert!(
+                    address >= low
+                        && address + layout.size() <= high
+                        && address % layout.align() == 0
+                );
+                // SAFETY: it was just handed out.
+                live.push((unsafe { Filled::new(start, layout.size()) }, layout));
+            }
+        }
+        live.into_iter()
+            .for_each(|block| give_back(&mut buffer, block));
+        let whole = high / 8 * 8 - low.next_multiple_of(8);
+        assert_eq!(
+            buffer.malloc(Layout::from_size_align(whole + 1, 1).unwrap()),
+            None
+        );
+        assert!(
+            buffer
+                .malloc(Layout::from_size_align(whole, 1).unwrap())
+                .is_some()
+        );
+    }
+    check(500, holds as fn(_, _, _));
+}
+
+#[test]
+fn a_buffer_of_the_announced_size_holds_the_block_again_and_again() {
+    let config = PoolConfig::new(40).align(64).next_size(50);
+    let mut bytes = bytes();
+    let size = config.block_layout(50).unwrap().size();
+    let mut pool = Pool::with_allocator(config, Buffer::new(&mut bytes.0[..size]));
+    for _ in 0..100 {
+        assert_eq!(std::iter::from_fn(|| pool.malloc()).count(), 50);
+        assert!(pool.purge_memory());
+    }
+}
+
+#[test]
+fn a_buffer_too_small_for_one_chunk_gives_nothing() {
+    let config = PoolConfig::new(16);
+    for size in 0..config.block_layout(1).unwrap().size() {
+        let mut bytes = bytes();
+        assert_eq!(
+            Pool::with_allocator(config, Buffer::new(&mut bytes.0[..size])).malloc(),
+            None
+        );
+    }
+}
+
+#[test]
+fn sources_refuse_empty_blocks() {
+    let empty = Layout::new::<()>();
+    assert_eq!(Buffer::new(&mut bytes().0).malloc(empty), None);
+    assert_eq!(Heap.malloc(empty), None);
+    assert_eq!(
+        segpool::GlobalSource::new(&std::alloc::System).malloc(empty),
+        None
+    );
+}

@@ -1,0 +1,111 @@
+//! Refusals, limits, overflow and impossible configurations.
+
+use segpool::{ConfigError, Pool, PoolConfig};
+
+use crate::model::source::Source;
+use crate::support::{granted, panic_text, take, watched};
+
+fn with_blocks_up_to(chunks: usize, config: PoolConfig) -> (Pool<Source>, Source) {
+    let (pool, source) = watched(config);
+    source.books().largest_block = config.block_layout(chunks).unwrap().size();
+    (pool, source)
+}
+
+#[test]
+fn an_odd_size_is_not_blown_up_to_a_common_multiple() {
+    let (mut pool, source) = watched(PoolConfig::new(1501));
+    source.books().largest_block = 48_320;
+    take(&mut pool, 1);
+    assert_eq!(pool.stats().capacity, 32);
+}
+
+#[test]
+fn refused_blocks_are_halved_until_the_request_no_longer_fits() {
+    let capped = PoolConfig::new(8).next_size(10).max_size(40);
+    for config in [capped, PoolConfig::new(8)] {
+        let (mut pool, _source) = with_blocks_up_to(40, config);
+        assert!((1..=40).all(|n| pool.ordered_malloc_n(n).is_some()));
+        assert_eq!(pool.ordered_malloc_n(42), None);
+    }
+    for config in [capped, capped.max_size(0)] {
+        let (mut pool, source) = with_blocks_up_to(40, config);
+        take(&mut pool, 100);
+        assert_eq!(granted(&source, config), [10, 20, 40, 40]);
+    }
+}
+
+#[test]
+fn a_failed_run_changes_nothing() {
+    let (mut pool, _source) = with_blocks_up_to(64, PoolConfig::new(1024));
+    let chunks = take(&mut pool, 32);
+    // SAFETY: each is freed once.
+    chunks[..2]
+        .iter()
+        .for_each(|&chunk| unsafe { pool.free(chunk) });
+    let before = (pool.stats(), pool.next_size());
+    for n in [1 << 20, usize::MAX / 1024, usize::MAX / 768, usize::MAX] {
+        assert_eq!(pool.ordered_malloc_n(n), None);
+        assert_eq!(pool.ordered_malloc_aligned(n, 4096), None);
+        assert!(pool.reserve(n).is_err());
+        assert_eq!((pool.stats(), pool.next_size()), before);
+    }
+    assert_eq!(take(&mut pool, 3)[..2], [chunks[1], chunks[0]]);
+}
+
+#[test]
+fn overflowing_counts_and_bad_alignments_are_refused() {
+    let mut pool = Pool::new(12);
+    let run = pool.ordered_malloc_n(2).unwrap();
+    assert_eq!(pool.ordered_malloc_n(usize::MAX / 12 + 2), None);
+    // SAFETY: `run` is two elements.
+    assert!(!unsafe { pool.resize_in_place(run, 2, usize::MAX) });
+    for align in [0, 3, 1 << (usize::BITS - 1)] {
+        assert_eq!(pool.ordered_malloc_aligned(1, align), None);
+    }
+    assert_eq!(pool.stats().in_use, 2);
+}
+
+#[test]
+fn a_byte_limit_is_used_up_and_never_passed() {
+    let config = PoolConfig::new(64).byte_limit(20_000);
+    let mut pool = Pool::with_config(config);
+    while pool.malloc().is_some() {}
+    let spare = pool.byte_limit() - pool.stats().peak_bytes_held;
+    assert!(spare < pool.block_layout(1).unwrap().size());
+    pool.set_byte_limit(usize::MAX);
+    assert!(pool.malloc().is_some());
+}
+
+#[test]
+fn impossible_configurations_name_their_field() {
+    let cases = [
+        (PoolConfig::new(8).next_size(0), "next_size"),
+        (
+            PoolConfig::new(1024).next_size(usize::MAX / 768),
+            "next_size",
+        ),
+        (PoolConfig::new(usize::MAX), "requested_size"),
+        (PoolConfig::new(usize::MAX - 7), "requested_size"),
+        (PoolConfig::new(usize::MAX / 2 - 15), "requested_size"),
+        (PoolConfig::new(8).align(0), "align"),
+        (PoolConfig::new(8).align(24), "align"),
+        (PoolConfig::new(8).align(1 << (usize::BITS - 2)), "align"),
+        (PoolConfig::new(8).align(1 << (usize::BITS - 1)), "align"),
+    ];
+    for (config, field) in cases {
+        let text = Pool::try_with_config(config).unwrap_err().to_string();
+        assert!(text.starts_with(field), "{config:?}: {text}");
+        assert_eq!(panic_text(|| Pool::with_config(config)), text);
+    }
+}
+
+#[test]
+fn setters_refuse_or_clamp_what_no_block_can_be() {
+    let mut pool = Pool::new(1024);
+    assert_eq!(pool.try_set_next_size(0), Err(ConfigError::NextSizeZero));
+    assert!(panic_text(|| pool.set_next_size(usize::MAX / 768)).starts_with("next_size"));
+    pool.set_max_size(usize::MAX);
+    assert!((usize::MAX / 4096..=usize::MAX / 1024).contains(&pool.max_size()));
+    take(&mut pool, 1);
+    assert_eq!((pool.requested_size(), pool.next_size()), (1024, 64));
+}

@@ -1,0 +1,77 @@
+//! Sizes at which the index is deep, and at which a linear walk would never finish.
+
+use segpool::{Pool, PoolConfig};
+
+use crate::model::source::{PLACEMENTS, Source};
+use crate::support::{offset, scaled, take};
+
+#[test]
+fn many_small_blocks_stay_in_address_order() {
+    let blocks = scaled(100_000);
+    for placement in PLACEMENTS {
+        let config = PoolConfig::new(8).next_size(2).max_size(2);
+        let mut pool = Pool::with_allocator(config, Source::with_arena(placement, blocks * 1024));
+        let mut chunks = take(&mut pool, 2 * blocks);
+        for turn in 0..chunks.len() {
+            let chunk = chunks[turn * 7919 % chunks.len()];
+            assert!(pool.is_from(chunk.as_ptr()));
+            // SAFETY: 7919 is prime, so each is freed once.
+            unsafe { pool.ordered_free(chunk) };
+        }
+        pool.validate();
+        chunks.sort();
+        assert_eq!(take(&mut pool, blocks), chunks[..blocks]);
+        assert!(pool.release_memory());
+        assert_eq!(pool.stats().blocks, blocks / 2);
+        pool.validate();
+    }
+}
+
+#[test]
+fn holes_one_chunk_too_short_are_passed_over() {
+    for (length, holes) in [(2, 100_000), (65, 100_000), (300, 100_000), (5000, 2000)] {
+        let holes = scaled(holes);
+        let mut pool = Pool::with_sizes(1, (holes + 1) * length, 0);
+        let stride = pool.alloc_size();
+        let base = pool.ordered_malloc_n(holes * length * stride).unwrap();
+        let hole = |index: usize| offset(base, index * length * stride);
+        // SAFETY: the holes are disjoint parts of the run, and each run taken is freed once.
+        unsafe {
+            (0..holes).for_each(|index| pool.ordered_free_n(hole(index), (length - 1) * stride));
+            for _ in 0..holes {
+                assert_eq!(pool.ordered_malloc_n(length * stride), Some(hole(holes)));
+                pool.ordered_free_n(hole(holes), length * stride);
+            }
+            pool.ordered_free(offset(hole(holes / 2), (length - 1) * stride));
+        }
+        assert_eq!(
+            pool.ordered_malloc_n(length * stride),
+            Some(hole(holes / 2))
+        );
+        pool.validate();
+    }
+}
+
+#[test]
+fn a_long_run_freed_in_any_order_is_found_whole() {
+    let chunks = scaled(300_000);
+    let mut pool = Pool::with_sizes(8, chunks, 0);
+    for step in [1, chunks - 1, 7919] {
+        let run = pool
+            .ordered_malloc_n_within_capacity(chunks)
+            .or_else(|| pool.ordered_malloc_n(chunks))
+            .unwrap();
+        for turn in 0..chunks {
+            assert_eq!(pool.ordered_malloc_n_within_capacity(chunks), None);
+            // SAFETY: `step` shares no factor with `chunks`, so each is freed once.
+            unsafe {
+                pool.ordered_free(offset(
+                    run,
+                    (turn as u64 * step as u64 % chunks as u64) as usize * 8,
+                ))
+            };
+        }
+        pool.validate();
+    }
+    assert_eq!(pool.stats().blocks, 1);
+}

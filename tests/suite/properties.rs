@@ -1,0 +1,19 @@
+//! Random programs against the models.
+
+use crate::model::{pool, storage};
+use crate::support::{Coded, check, decoded};
+
+macro_rules! property {
+    ($name:ident, $model:ident, $cases:expr) => {
+        #[test]
+        fn $name() {
+            fn holds(setup: Coded<$model::Setup>, ops: Vec<Coded<$model::Op>>) {
+                $model::run(setup.0, decoded(ops));
+            }
+            check($cases, holds as fn(_, _));
+        }
+    };
+}
+
+property!(storage_matches_its_model, storage, 500);
+property!(pool_matches_its_model, pool, 600);

@@ -1,0 +1,85 @@
+//! Helpers that several test modules use.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
+
+use quickcheck::{Arbitrary, Gen, QuickCheck, Testable};
+use segpool::{Pool, PoolConfig, UserAllocator};
+
+use crate::model::Decode;
+use crate::model::source::{Event, Placement, Source};
+
+/// `full`, or a sliver of it under Miri.
+pub const fn scaled(full: usize) -> usize {
+    if cfg!(miri) { full.isqrt() } else { full }
+}
+
+/// Lets quickcheck make a `T` from random bytes. A failing list of them shrinks to a short one.
+#[derive(Clone)]
+pub struct Coded<T>(pub T);
+
+impl<T: Decode> Arbitrary for Coded<T> {
+    fn arbitrary(generator: &mut Gen) -> Self {
+        let bytes: Vec<u8> = (0..=u8::MAX).collect();
+        Self(T::decode(
+            [(); 4].map(|()| *generator.choose(&bytes).unwrap()),
+        ))
+    }
+}
+
+impl<T: Decode> std::fmt::Debug for Coded<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+pub fn decoded<T>(ops: Vec<Coded<T>>) -> Vec<T> {
+    ops.into_iter().map(|op| op.0).collect()
+}
+
+pub fn generator() -> Gen {
+    Gen::from_size_and_seed(scaled(160), 0x5E6_9001)
+}
+
+pub fn check(cases: usize, property: impl Testable) {
+    QuickCheck::new()
+        .rng(generator())
+        .tests(scaled(cases) as u64)
+        .quickcheck(property);
+}
+
+pub fn watched(config: PoolConfig) -> (Pool<Source>, Source) {
+    let source = Source::new(Placement::Ascending);
+    (Pool::with_allocator(config, source.clone()), source)
+}
+
+/// The chunk counts of the blocks granted since the last call.
+pub fn granted(source: &Source, config: PoolConfig) -> Vec<usize> {
+    let chunks = |event| match event {
+        Event::Granted(_, layout) => Some(config.chunks_in(layout)),
+        _ => None,
+    };
+    source
+        .take_events()
+        .into_iter()
+        .filter_map(chunks)
+        .collect()
+}
+
+pub fn take(pool: &mut Pool<impl UserAllocator>, count: usize) -> Vec<NonNull<u8>> {
+    (0..count).map(|_| pool.malloc().unwrap()).collect()
+}
+
+pub fn offset(start: NonNull<u8>, bytes: usize) -> NonNull<u8> {
+    start.map_addr(|address| address.saturating_add(bytes))
+}
+
+pub fn panic_text<R>(action: impl FnOnce() -> R) -> String {
+    let payload = catch_unwind(AssertUnwindSafe(action))
+        .err()
+        .expect("a panic");
+    let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
+    literal
+        .or_else(|| payload.downcast_ref::<String>().cloned())
+        .unwrap_or_default()
+}
