@@ -3,6 +3,7 @@
 use crate::work::{Order, Work};
 
 const LIVE: u32 = 10_000;
+const HEAPS: &[&str] = &["mimalloc", "jemalloc", "glibc", "rlsf"];
 const ORDERS: [(&str, Order); 3] = [
     ("oldest first", Order::Oldest),
     ("newest first", Order::Newest),
@@ -72,15 +73,36 @@ pub fn sections() -> Vec<(&'static str, Vec<Row>)> {
 }
 
 fn plain() -> Vec<Row> {
-    let freed = ORDERS.map(|(name, order)| (format!("freed {name}"), Work::batch(LIVE, order)));
-    let works = [("one chunk repeatedly".into(), Work::counted("repeat", LIVE))]
-        .into_iter()
-        .chain(freed);
-    works
-        .map(|(title, work)| {
-            Row::new(title, work, "Pool/plain").against("boost::pool/plain", Within(1.1))
-        })
-        .collect()
+    let row = |title: &str, work: Work, target: Target| {
+        Row::new(title, work, "Pool/plain").against("boost::pool/plain", target)
+    };
+    let fresh = |count: u32| Work {
+        operations: 1,
+        ..Work::counted("fresh", count)
+    };
+    let mut rows: Vec<Row> = vec![row(
+        "one chunk repeatedly",
+        Work::counted("repeat", LIVE),
+        Within(1.1),
+    )];
+    rows.extend(ORDERS.map(|(name, order)| {
+        row(
+            &format!("freed {name}"),
+            Work::batch(LIVE, order),
+            Within(1.1),
+        )
+    }));
+    rows.push(row(
+        "a fresh pool: create, take 10, drop",
+        fresh(10),
+        Within(1.5),
+    ));
+    rows.push(row(
+        "a fresh pool: create, take 1,000,000, drop",
+        fresh(1_000_000),
+        Within(1.0),
+    ));
+    rows
 }
 
 fn ordered() -> Vec<Row> {
@@ -107,7 +129,16 @@ fn ordered() -> Vec<Row> {
             "freed at random",
             Work::batch(LIVE, Order::Random),
             Faster(300.0),
-        ),
+        )
+        .against("mimalloc", Within(1.25))
+        .beside(HEAPS),
+        Row::new(
+            "freed at random, 1,000,000 live",
+            Work::batch(1_000_000, Order::Random),
+            "Pool/ordered",
+        )
+        .against("mimalloc", Within(1.25))
+        .beside(HEAPS),
         Row::new(
             "freed at random, `max_size` 32",
             Work::batch(LIVE, Order::Random),
@@ -118,18 +149,26 @@ fn ordered() -> Vec<Row> {
 }
 
 fn runs() -> Vec<Row> {
-    let mut rows: Vec<Row> = vec![
-        Row::new(
-            "1 to 32 chunks, replaced at random",
-            Work::runs(LIVE),
-            "Pool/32",
-        )
-        .against("boost::pool/32", Faster(200.0)),
-    ];
-    rows.extend(TRACES.map(|(title, file)| {
-        Row::new(title, Work::trace(file), "Pool/16").against("boost::pool/16", Faster(50.0))
-    }));
-    rows
+    let replaced: Row = Row::new(
+        "1 to 32 chunks, replaced at random",
+        Work::runs(LIVE),
+        "Pool/32",
+    )
+    .against("boost::pool/32", Faster(500.0))
+    .against("rlsf", Within(2.5));
+    let traces = TRACES.map(|(title, file)| {
+        Row::new(title, Work::trace(file), "Pool/16")
+            .against("boost::pool/16", Faster(50.0))
+            .against("glibc", Within(2.0))
+    });
+    let frames: Row = Row::new("video frames", Work::video_frames(), "Pool/1024")
+        .against("boost::pool/1024", Faster(100.0));
+    [replaced]
+        .into_iter()
+        .chain(traces)
+        .chain([frames])
+        .map(|row| row.beside(HEAPS))
+        .collect()
 }
 
 fn growth() -> Vec<Row> {

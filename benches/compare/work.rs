@@ -109,6 +109,27 @@ impl Work {
         )
     }
 
+    /// Takes 3,038 KiB for a frame and keeps 20 to 200 of them; holds 30 frames, oldest out first.
+    pub fn video_frames() -> Self {
+        let mut random: Random = Random::new();
+        let mut frame = |slot: u32| {
+            [
+                [slot, 0],
+                [slot, 3038 << 10],
+                [slot, SHRINK | (20 + random.below(181)) << 10],
+            ]
+        };
+        let setup: Vec<[u32; 2]> = (0..30)
+            .flat_map(|slot| frame(slot).into_iter().skip(1))
+            .collect();
+        Self::script(
+            &setup,
+            &(0..1500)
+                .flat_map(|turn| frame(turn % 30))
+                .collect::<Vec<_>>(),
+        )
+    }
+
     /// A whole trace, and then frees for what it left.
     pub fn trace(file: &[u8]) -> Self {
         let mut round: Vec<[u32; 2]> = Vec::new();

@@ -61,6 +61,13 @@ template <class Chunks>
   for (size_t i = 0; i < live; ++i) chunks.give(slots[order[i]]);
 }
 
+template <class Chunks>
+[[gnu::noinline]] void fresh(size_t count) {
+  Chunks chunks;
+  escape(&chunks);
+  for (size_t i = 0; i < count; ++i) chunks.take(i);
+}
+
 struct Run {
   void* start;
   size_t bytes;
@@ -90,6 +97,7 @@ template <class Chunks>
 void serve_chunks(const std::string& shape, const Numbers& numbers) {
   std::vector<void*> slots(shape == "repeat" ? numbers[0] : numbers.size());
   answer(0);
+  if (shape == "fresh") serve([&] { fresh<Chunks>(numbers[0]); });
   Chunks chunks;
   if (shape == "repeat") {
     for (void*& slot : slots) slot = chunks.take(0);

@@ -31,6 +31,31 @@ struct BoostRuns {
 };
 #endif
 
+// A general allocator, through its quickest calls.
+#if defined(WITH_MIMALLOC)
+#include <mimalloc.h>
+inline void* heap_take(size_t bytes) { return bytes <= MI_SMALL_SIZE_MAX ? mi_malloc_small(bytes) : mi_malloc(bytes); }
+inline void heap_give(void* p, size_t) { mi_free(p); }
+#elif defined(WITH_JEMALLOC)
+#include <jemalloc/jemalloc.h>
+inline void* heap_take(size_t bytes) { return malloc(bytes); }
+inline void heap_give(void* p, size_t bytes) { sdallocx(p, bytes, 0); }
+#else
+inline void* heap_take(size_t bytes) { return std::malloc(bytes); }
+inline void heap_give(void* p, size_t) { std::free(p); }
+#endif
+
+struct HeapChunks {
+  void* take(uint64_t tag) { return written(heap_take(32), tag); }
+  void give(void* p) { heap_give(p, 32); }
+};
+
+struct HeapRuns {
+  void* take(size_t bytes) { return heap_take(bytes); }
+  void give(void* p, size_t bytes) { heap_give(p, bytes); }
+  void* shrink(void* p, size_t, size_t kept) { return std::realloc(p, kept); }
+};
+
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
   const std::string name = argv[2], shape = argv[3];
@@ -45,7 +70,11 @@ int main(int argc, char** argv) {
   if (name == "boost::pool/small blocks") serve_chunks<BoostOrdered<32>>(shape, numbers);
   if (name == "boost::pool/16") serve_runs<BoostRuns<16>>(numbers);
   if (name == "boost::pool/32") serve_runs<BoostRuns<32>>(numbers);
+  if (name == "boost::pool/1024") serve_runs<BoostRuns<1024>>(numbers);
 #endif
+  if (name == "glibc" || name == "mimalloc" || name == "jemalloc") {
+    shape == "script" ? serve_runs<HeapRuns>(numbers) : serve_chunks<HeapChunks>(shape, numbers);
+  }
   std::fprintf(stderr, "no contestant %s for %s\n", argv[2], argv[3]);
   return 2;
 }

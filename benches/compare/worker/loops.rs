@@ -82,6 +82,15 @@ pub fn batch<C: Chunks>(chunks: &mut C, slots: &mut [MaybeUninit<C::Handle>], or
     }
 }
 
+#[inline(never)]
+pub fn fresh<C: Chunks>(create: impl Fn() -> C, count: u32) {
+    let mut chunks: C = create();
+    escape(&raw mut chunks);
+    for tag in 0..count {
+        chunks.take(tag.into());
+    }
+}
+
 /// `steps` frees or shrinks only the slots that it, or an earlier call, has filled.
 #[inline(never)]
 fn script<R: Runs>(runs: &mut R, slots: &mut [MaybeUninit<(NonNull<u8>, usize)>], steps: &[u32]) {

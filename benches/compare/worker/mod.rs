@@ -1,6 +1,7 @@
 //! The Rust contestants. `measure` describes the protocol.
 
 mod loops;
+mod tlsf;
 mod untyped;
 
 use std::hint::black_box;
@@ -42,11 +43,18 @@ pub fn serve(contestant: &str, shape: &str) {
         .collect();
     let pool = |chunk: usize, max_size: usize| Pool::with_sizes(black_box(chunk), 32, max_size);
     match contestant {
+        "Pool/plain" if shape == "fresh" => {
+            ready();
+            serve_each(|| loops::fresh(|| Plain(Pool::new(black_box(32))), numbers[0]));
+        }
         "Pool/plain" => serve_chunks(Plain(pool(32, 0)), shape, &numbers),
         "Pool/ordered" => serve_chunks(Ordered(pool(32, 0)), shape, &numbers),
         "Pool/small blocks" => serve_chunks(Ordered(pool(32, 32)), shape, &numbers),
         "Pool/16" => serve_runs(PoolRuns::<16>(pool(16, 0)), &numbers),
         "Pool/32" => serve_runs(PoolRuns::<32>(pool(32, 0)), &numbers),
+        "Pool/1024" => serve_runs(PoolRuns::<1024>(pool(1024, 0)), &numbers),
+        "rlsf" if shape == "script" => serve_runs(tlsf::Heap::new(), &numbers),
+        "rlsf" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
         _ => panic!("no contestant {contestant}"),
     }
 }
