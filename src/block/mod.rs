@@ -11,4 +11,4 @@ pub use buffer::Buffer;
 pub(crate) use index::AddressIndex;
 pub use pod_ptr::PodPtr;
 pub use source::{GlobalSource, Heap, UserAllocator};
-pub(crate) use trailer::{Block, block_layout, chunks_in};
+pub(crate) use trailer::{Block, MOST_CHUNKS, block_layout, chunks_in};

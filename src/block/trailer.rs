@@ -1,7 +1,7 @@
 //! The layout of a block, and the handle that reaches its bookkeeping.
 //!
 //! ```text
-//! chunks | Trailer | bitmap words | summary nodes | bitmap's upper levels
+//! chunks | Trailer | bitmap, lowest level first | summary
 //! ```
 
 use core::alloc::Layout;
@@ -25,7 +25,9 @@ pub(crate) struct Trailer {
     pub(super) bound: Cell<Bound>,
     /// The largest `bound` among this block and those below it in the tree.
     pub(super) subtree_bound: Cell<Bound>,
-    first_leaf: usize,
+    bitmap_words: u32,
+    summary_groups: u32,
+    first_leaf: u32,
     unused_lanes: u8,
     align_log2: u8,
     height: Cell<u8>,
@@ -34,16 +36,21 @@ pub(crate) struct Trailer {
 // The index adds up to 48 bytes more than its 2 bits a chunk, and the promise is 128 a block.
 static_assertions::const_assert!(size_of::<Trailer>() <= 80);
 
-const fn summary_shape(chunks: usize) -> Shape {
-    Shape::new(chunks.div_ceil(Word::BITS as usize))
+/// The most chunks in a block, so that the sizes of its index fit the trailer's fields.
+pub(crate) const MOST_CHUNKS: usize = (1usize << 30).saturating_mul(Word::BITS as usize);
+
+/// The words of the bitmap, and the groups and shape of the summary, for `chunks` chunks.
+#[inline]
+const fn index_sizes(chunks: usize) -> (usize, usize, Shape) {
+    let leaves: usize = chunks.div_ceil(Word::BITS as usize);
+    let shape: Shape = Shape::new(leaves);
+    (Bitmap::all_words_for(chunks), shape.groups(leaves), shape)
 }
 
-/// The bytes after the chunks of a block that has `chunks` of them.
-const fn trailer_size(chunks: usize) -> usize {
-    let words: usize = Bitmap::words_for(chunks);
-    size_of::<Trailer>()
-        + (words + Bitmap::upper_words_for(words)) * size_of::<Word>()
-        + summary_shape(chunks).groups(chunks.div_ceil(Word::BITS as usize)) * size_of::<Group>()
+/// The bytes after the chunks.
+#[inline]
+const fn trailer_size(bitmap_words: usize, groups: usize) -> usize {
+    size_of::<Trailer>() + bitmap_words * size_of::<Word>() + groups * size_of::<Group>()
 }
 
 /// The layout of a block of `chunks` chunks, unless it overflows.
@@ -55,7 +62,9 @@ pub(crate) const fn block_layout(chunks: usize, alloc_size: usize, align: usize)
     if bytes > isize::MAX.unsigned_abs() {
         return None;
     }
-    let size: usize = bytes.next_multiple_of(align_of::<Trailer>()) + trailer_size(chunks);
+    let (bitmap_words, groups, _) = index_sizes(chunks);
+    let size: usize =
+        bytes.next_multiple_of(align_of::<Trailer>()) + trailer_size(bitmap_words, groups);
     let align: usize = if align > align_of::<Trailer>() {
         align
     } else {
@@ -93,12 +102,13 @@ impl Block {
     /// Writes the bookkeeping of a block in which no chunk is free yet.
     ///
     /// # Safety
-    /// `start` is ours and fits `layout`, which `block_layout` gave for `chunks`. The caller
+    /// `start` is ours and fits `layout`, which `block_layout` gave for `chunks`, and
+    /// those are at most `MOST_CHUNKS`. The caller
     /// upholds the invariant on `trailer`.
     #[inline]
     pub(crate) unsafe fn new(start: NonNull<u8>, chunks: usize, layout: Layout) -> Self {
-        let size: usize = trailer_size(chunks);
-        let shape: Shape = summary_shape(chunks);
+        let (bitmap_words, groups, shape) = index_sizes(chunks);
+        let size: usize = trailer_size(bitmap_words, groups);
         // SAFETY: `layout` ends with `size` bytes of bookkeeping, aligned for a `Trailer`.
         let trailer: NonNull<Trailer> = unsafe { start.add(layout.size() - size) }.cast();
         let fields: Trailer = Trailer {
@@ -108,7 +118,9 @@ impl Block {
             children: [Cell::new(None), Cell::new(None)],
             bound: Cell::new(0),
             subtree_bound: Cell::new(0),
-            first_leaf: shape.first_leaf,
+            bitmap_words: bitmap_words as u32,
+            summary_groups: groups as u32,
+            first_leaf: shape.first_leaf as u32,
             unused_lanes: shape.unused_lanes as u8,
             align_log2: layout.align().trailing_zeros() as u8,
             height: Cell::new(1),
@@ -146,8 +158,8 @@ impl Block {
     /// The layout that the block was requested with.
     #[inline]
     pub(crate) fn layout(self) -> Layout {
-        let size: usize =
-            self.trailer.addr().get() - self.start.addr().get() + trailer_size(self.chunks);
+        let size: usize = self.trailer.addr().get() - self.start.addr().get()
+            + trailer_size(self.bitmap_words as usize, self.summary_groups as usize);
         // SAFETY: this undoes what `new` did to a valid layout.
         unsafe { Layout::from_size_align_unchecked(size, 1 << self.align_log2) }
     }
@@ -174,41 +186,33 @@ impl Block {
         unsafe { self.trailer.add(1) }.cast()
     }
 
-    /// The two parts of the index.
     #[inline(always)]
-    pub(super) fn index(&self) -> (Bitmap<'_>, Summary<'_>) {
+    pub(super) fn bitmap(&self) -> Bitmap<'_> {
+        let first: *const Cell<Word> = self.words().as_ptr().cast();
+        // SAFETY: the invariant on `trailer`.
+        Bitmap::new(
+            unsafe { slice::from_raw_parts(first, self.bitmap_words as usize) },
+            self.chunks,
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn summary(&self) -> Summary<'_> {
         let shape: Shape = Shape {
-            first_leaf: self.first_leaf,
+            first_leaf: self.first_leaf as usize,
             unused_lanes: self.unused_lanes.into(),
         };
-        let words: usize = Bitmap::words_for(self.chunks);
-        let groups: usize = shape.groups(self.chunks.div_ceil(Word::BITS as usize));
-        let mut next: NonNull<u8> = self.words().cast();
-        // SAFETY: by the invariant on `trailer` the parts follow each other as `trailer_size`
-        // counts them, are initialised, and are only shared.
-        #[expect(clippy::multiple_unsafe_ops_per_block)]
-        unsafe {
-            let bits: &[Cell<Word>] = carve(&mut next, words);
-            let summary: Summary<'_> = Summary::new(carve(&mut next, groups), shape);
-            (
-                Bitmap::new(bits, carve(&mut next, Bitmap::upper_words_for(words))),
-                summary,
-            )
-        }
+        let first: *const Group = self
+            .words()
+            .as_ptr()
+            .wrapping_add(self.bitmap_words as usize)
+            .cast();
+        // SAFETY: the invariant on `trailer`; the summary follows the bitmap.
+        Summary::new(
+            unsafe { slice::from_raw_parts(first, self.summary_groups as usize) },
+            shape,
+        )
     }
-}
-
-/// The `len` values at `next`, which moves past them.
-///
-/// # Safety
-/// They are aligned, initialised and shared for `'a`.
-#[inline(always)]
-unsafe fn carve<'a, T>(next: &mut NonNull<u8>, len: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
-    let values: &[T] = unsafe { slice::from_raw_parts(next.as_ptr().cast(), len) };
-    // SAFETY: the end of those values is in bounds.
-    *next = unsafe { next.add(size_of_val(values)) };
-    values
 }
 
 impl Deref for Block {

@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use crate::block::{Block, block_layout, chunks_in};
+use crate::block::{Block, MOST_CHUNKS, block_layout, chunks_in};
 use crate::{ConfigError, PoolConfig, UserAllocator, storage};
 
 /// Boost's `next_size` rules, and the only place that takes or returns a block.
@@ -107,7 +107,7 @@ impl Growth {
     ) -> Option<Block> {
         let align: usize = align.max(self.config.align);
         let room: usize = self.config.byte_limit.saturating_sub(self.bytes_held);
-        let mut chunks: usize = self.next_size.max(least);
+        let mut chunks: usize = self.next_size.max(least).min(MOST_CHUNKS);
         while chunks >= least {
             let fitting =
                 block_layout(chunks, self.alloc_size, align).filter(|layout| layout.size() <= room);

@@ -5,13 +5,22 @@ use core::ptr::NonNull;
 
 use super::bitmap::{BITS, Word};
 use super::directory::{Directory, Place};
-use super::lanes::bound_of;
+use super::lanes::{UNBOUNDED, bound_of};
+use super::runs::Sighting;
 use crate::block::Block;
 use crate::block::tree::Node;
 use crate::storage::Stride;
 
 /// Stands in for a bitmap word while there is no cursor. Being empty, it is never written.
 static NO_CHUNKS: Word = 0;
+
+/// A free run that a search found, and what `Block::remove_fit` needs to take it.
+struct Fit {
+    place: Place,
+    word: usize,
+    run: Range<usize>,
+    longest_other: usize,
+}
 
 /// The blocks of a pool and the free chunks recorded in their bitmaps. It never touches a chunk.
 pub(crate) struct AddressIndex {
@@ -120,16 +129,29 @@ impl AddressIndex {
     }
 
     /// Records `chunk`, which is not below the floor, as free.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn insert(&mut self, chunk: NonNull<u8>) {
         let (place, index) = self.locate(chunk);
-        if place.block.insert_one(index) {
-            self.directory.update(place);
+        place.block.bitmap().set_one(index);
+        self.unbound(place, index / BITS);
+    }
+
+    /// Makes `word` a witness for runs of any length.
+    #[inline(always)]
+    fn unbound(&mut self, place: Place, word: usize) {
+        if place.block.summary().get(word) != UNBOUNDED {
+            self.raise_to_unbounded(place, word);
         }
     }
 
+    #[cold]
+    fn raise_to_unbounded(&mut self, place: Place, word: usize) {
+        place.block.raise(word, UNBOUNDED);
+        self.directory.update(place);
+    }
+
     /// Records `length` chunks as free.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn insert_run(&mut self, first: NonNull<u8>, length: usize) {
         self.lower_floor(first);
         let (place, index) = self.locate(first);
@@ -156,28 +178,54 @@ impl AddressIndex {
         Some(chunk)
     }
 
-    /// Takes the lowest free chunk and moves the cursor to its word.
+    /// Takes the lowest free chunk, which the cursor does not have, and moves the cursor there.
     pub(crate) fn take_lowest(&mut self) -> Option<NonNull<u8>> {
-        let (place, index) = self.first_fit(0, 1)?;
+        let mut from: usize = 0;
+        if self.word != NonNull::from(&NO_CHUNKS) {
+            // Most often it is in the next word, or else in the next block.
+            let (place, index) = self.locate(self.word_base);
+            let next: Word = place.block.bitmap().word(index / BITS + 1);
+            if index + BITS >= place.block.chunks() {
+                from = place.block.address() + 1;
+            } else if next != 0 {
+                return Some(
+                    self.move_cursor(place, index + BITS + next.trailing_zeros() as usize),
+                );
+            }
+        }
+        let fit: Fit = self.first_fit(from, 1)?;
+        Some(self.move_cursor(fit.place, fit.run.start))
+    }
+
+    /// Takes chunk `index`, the lowest that is free, and puts the cursor on its word.
+    #[inline]
+    fn move_cursor(&mut self, place: Place, index: usize) -> NonNull<u8> {
         let (block, word): (Block, usize) = (place.block, index / BITS);
-        let (bits, _) = block.index();
-        bits.clear(index..index + 1);
-        if bits.is_set((word + 1) * BITS) && block.unbound(word + 1) {
-            self.directory.update(place);
+        block.clear(index..index + 1);
+        if (word + 1) * BITS < block.chunks() && block.bitmap().is_set((word + 1) * BITS) {
+            self.unbound(place, word + 1);
         }
         // SAFETY: `index` is a chunk of the block, so its bitmap has this word.
         self.word = unsafe { block.words().add(word) };
         self.word_base = self.chunk(block, word * BITS);
         let chunk: NonNull<u8> = self.chunk(block, index);
         self.floor = chunk.addr().get() + 1;
-        Some(chunk)
+        chunk
     }
 
     /// Takes the lowest `length` adjacent free chunks.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn take_run(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let (place, index) = self.first_fit(0, length)?;
-        Some(self.take(place, index..index + length))
+        let Fit {
+            place,
+            word,
+            run,
+            longest_other,
+        } = self.first_fit(0, length)?;
+        let first: NonNull<u8> = self.chunk(place.block, run.start);
+        place.block.remove_fit(word, run, length, longest_other);
+        self.directory.update(place);
+        Some(first)
     }
 
     /// Takes `length` adjacent free chunks, the first of them aligned to `align`.
@@ -187,7 +235,8 @@ impl AddressIndex {
     pub(crate) fn take_aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
         for needed in [length, length.saturating_add(self.stride.period(align) - 1)] {
             let mut from: usize = 0;
-            while let Some((place, index)) = self.first_fit(from, needed) {
+            while let Some(Fit { place, run, .. }) = self.first_fit(from, needed) {
+                let index: usize = run.start;
                 let first: NonNull<u8> = self.chunk(place.block, index);
                 let Some(skipped) = self.stride.steps_to_align(first.addr().get(), align) else {
                     from = place.block.address() + 1;
@@ -197,7 +246,7 @@ impl AddressIndex {
                 if !place.block.is_free(run.clone()) {
                     break;
                 }
-                self.take(place, run);
+                self.remove(place, run);
                 if skipped > 0 {
                     self.insert_run(first, skipped);
                 }
@@ -219,7 +268,7 @@ impl AddressIndex {
         let added: Range<usize> = index + length..index.saturating_add(new_length);
         let free: bool = place.block.is_free(added.clone());
         if free {
-            self.take(place, added);
+            self.remove(place, added);
         }
         free
     }
@@ -248,27 +297,50 @@ impl AddressIndex {
         }
     }
 
-    #[inline]
-    fn take(&mut self, place: Place, run: Range<usize>) -> NonNull<u8> {
-        place.block.remove(run.clone());
+    fn remove(&mut self, place: Place, run: Range<usize>) {
+        place.block.remove(run);
         self.directory.update(place);
-        self.chunk(place.block, run.start)
     }
 
     /// The lowest free run of `length` or more chunks in the blocks at or above `from`.
-    #[inline]
-    fn first_fit(&mut self, mut from: usize, length: usize) -> Option<(Place, usize)> {
+    #[inline(always)]
+    fn first_fit(&mut self, from: usize, length: usize) -> Option<Fit> {
+        let (mut place, mut word) = self.first_witness(from, length)?;
         loop {
-            let place: Place = self.directory.first_candidate(from, bound_of(length))?;
-            let before = place.block.bound.get();
-            let found: Option<usize> = place.block.first_fit(length);
-            if place.block.bound.get() != before {
-                self.directory.update(place);
+            let Sighting { fit, longest_other } = place.block.examine(word, length);
+            if let Some(run) = fit {
+                return Some(Fit {
+                    place,
+                    word,
+                    run,
+                    longest_other,
+                });
             }
-            match found {
-                Some(index) => return Some((place, index)),
-                None => from = place.block.address() + 1,
-            }
+            (place, word) = self.pass_over(place, word, longest_other, length)?;
+        }
+    }
+
+    /// The first word, in the blocks at or above `from`, that may have a run of `length`.
+    #[inline(always)]
+    fn first_witness(&self, from: usize, length: usize) -> Option<(Place, usize)> {
+        let place: Place = self.directory.first_candidate(from, bound_of(length))?;
+        Some((place, place.block.summary().first(bound_of(length))?))
+    }
+
+    /// Corrects a `word` whose runs fell short of `length`, and returns the next that may not.
+    #[cold]
+    fn pass_over(
+        &mut self,
+        place: Place,
+        word: usize,
+        longest: usize,
+        length: usize,
+    ) -> Option<(Place, usize)> {
+        place.block.correct(word, longest);
+        self.directory.update(place);
+        match place.block.summary().next(word, bound_of(length)) {
+            Some(next) => Some((place, next)),
+            None => self.first_witness(place.block.address() + 1, length),
         }
     }
 }

@@ -13,21 +13,20 @@ pub(crate) const BITS: usize = Word::BITS as usize;
 /// A scan sets that bit when it first crosses the word, so setting bits costs nothing extra.
 #[derive(Clone, Copy)]
 pub(crate) struct Bitmap<'a> {
-    /// Invariant: the last word is never full, so every scan upwards ends.
-    words: &'a [Cell<Word>],
-    /// The levels above, lowest first. Invariant: a set bit stands for a full word.
-    upper: &'a [Cell<Word>],
+    /// This level's words, then those of the levels above. Invariant: the last word of a level is
+    /// never full, so every scan upwards ends, and a set bit in the next level stands for a full
+    /// word.
+    levels: &'a [Cell<Word>],
+    /// The number of words in this level.
+    len: usize,
 }
 
 impl<'a> Bitmap<'a> {
+    /// The words in all the levels of a bitmap of `bits` bits.
     #[inline]
-    pub(crate) const fn words_for(bits: usize) -> usize {
-        bits / BITS + 1
-    }
-
-    #[inline]
-    pub(crate) const fn upper_words_for(mut words: usize) -> usize {
-        let mut total: usize = 0;
+    pub(crate) const fn all_words_for(bits: usize) -> usize {
+        let mut words: usize = bits / BITS + 1;
+        let mut total: usize = words;
         while words > 1 {
             words = words.div_ceil(BITS);
             total += words;
@@ -36,21 +35,27 @@ impl<'a> Bitmap<'a> {
     }
 
     #[inline]
-    pub(crate) fn new(words: &'a [Cell<Word>], upper: &'a [Cell<Word>]) -> Self {
-        Self { words, upper }
+    pub(crate) fn new(levels: &'a [Cell<Word>], bits: usize) -> Self {
+        Self {
+            levels,
+            len: bits / BITS + 1,
+        }
     }
 
     /// The level above. There is one whenever a word can be full.
     #[inline]
     fn full_words(self) -> Self {
-        let (words, upper) = self.upper.split_at(self.words.len().div_ceil(BITS));
-        Self { words, upper }
+        Self {
+            levels: &self.levels[self.len..],
+            len: self.len.div_ceil(BITS),
+        }
     }
 
-    /// The word at `index`; outside the bitmap, nothing is set.
+    /// The word at `index`. Outside all the levels it is 0. Just past this level it is arbitrary,
+    /// which a stretch of set bits never reaches.
     #[inline]
     pub(crate) fn word(self, index: usize) -> Word {
-        self.words.get(index).map_or(0, Cell::get)
+        self.levels.get(index).map_or(0, Cell::get)
     }
 
     #[inline]
@@ -59,7 +64,7 @@ impl<'a> Bitmap<'a> {
     }
 
     pub(crate) fn count(self) -> usize {
-        self.words
+        self.levels[..self.len]
             .iter()
             .map(|word| word.get().count_ones() as usize)
             .sum()
@@ -67,7 +72,7 @@ impl<'a> Bitmap<'a> {
 
     #[inline]
     pub(crate) fn set_one(self, bit: usize) {
-        let word: &Cell<Word> = &self.words[bit / BITS];
+        let word: &Cell<Word> = &self.levels[bit / BITS];
         word.set(word.get() | 1 << (bit % BITS));
     }
 
@@ -78,21 +83,26 @@ impl<'a> Bitmap<'a> {
     }
 
     /// Clears a range that is not empty.
-    #[inline]
     pub(crate) fn clear(self, bits: Range<usize>) {
-        let words: Range<usize> = bits.start / BITS..(bits.end - 1) / BITS + 1;
+        if self.clear_this_level(bits.clone()) {
+            self.forget_full(bits);
+        }
+    }
+
+    /// The first half of `clear`. Returns whether the second is needed.
+    #[inline(always)]
+    pub(crate) fn clear_this_level(self, bits: Range<usize>) -> bool {
         let mut was_full: bool = false;
         self.update(bits, |word, mask| {
             was_full |= word.replace(word.get() & !mask) == Word::MAX
         });
-        if was_full {
-            self.forget_full(words);
-        }
+        was_full
     }
 
-    #[inline(never)]
-    fn forget_full(self, words: Range<usize>) {
-        self.full_words().clear(words);
+    /// The second half of `clear`.
+    pub(crate) fn forget_full(self, bits: Range<usize>) {
+        self.full_words()
+            .clear(bits.start / BITS..(bits.end - 1) / BITS + 1);
     }
 
     /// Calls `change` with each word that `bits` touches and the part of it that they cover.
@@ -101,15 +111,14 @@ impl<'a> Bitmap<'a> {
         let (first, last): (usize, usize) = (bits.start / BITS, (bits.end - 1) / BITS);
         let from: Word = Word::MAX << (bits.start % BITS);
         let up_to: Word = Word::MAX >> (bits.end.wrapping_neg() % BITS);
-        // Both ends are written even when they are one word: a branch here would be a coin toss.
-        let apart: Word = Word::from(first != last).wrapping_neg();
-        change(&self.words[first], from & (up_to | apart));
-        change(&self.words[last], up_to & (from | apart));
-        if last > first + 1 {
-            self.words[first + 1..last]
-                .iter()
-                .for_each(|word| change(word, Word::MAX));
+        if first == last {
+            return change(&self.levels[first], from & up_to);
         }
+        change(&self.levels[first], from);
+        change(&self.levels[last], up_to);
+        self.levels[first + 1..last]
+            .iter()
+            .for_each(|word| change(word, Word::MAX));
     }
 
     /// How many bits are set in a row from `bit` upwards, counting no further than `BITS`.
@@ -170,16 +179,12 @@ impl<'a> Bitmap<'a> {
         0
     }
 
-    /// Panics unless the invariants on `words` and `upper` hold.
+    /// Panics unless the invariant on `levels` holds.
     pub(crate) fn validate(self) {
-        assert_ne!(
-            self.word(self.words.len() - 1),
-            Word::MAX,
-            "last bitmap word"
-        );
-        if !self.upper.is_empty() {
+        assert_ne!(self.word(self.len - 1), Word::MAX, "last bitmap word");
+        if self.len > 1 {
             let full: Self = self.full_words();
-            let mut known_full = (0..self.words.len()).filter(|&index| full.is_set(index));
+            let mut known_full = (0..self.len).filter(|&index| full.is_set(index));
             assert!(
                 known_full.all(|index| self.word(index) == Word::MAX),
                 "full words"
@@ -191,7 +196,7 @@ impl<'a> Bitmap<'a> {
     /// The first set bit at or above `bit`. O(the distance to it, in words).
     pub(crate) fn next_set(self, bit: usize) -> Option<usize> {
         let mut mask: Word = Word::MAX << (bit % BITS);
-        (bit / BITS..self.words.len()).find_map(|index| {
+        (bit / BITS..self.len).find_map(|index| {
             let word: Word = self.word(index) & core::mem::replace(&mut mask, Word::MAX);
             (word != 0).then(|| index * BITS + word.trailing_zeros() as usize)
         })

@@ -103,13 +103,23 @@ impl Directory {
     /// Takes note that the bound of a block may have changed.
     #[inline]
     pub(crate) fn update(&self, Place { slot, block }: Place) {
-        let Some(root) = self.roots[slot] else { return };
-        if root.height().get() == 1 {
-            root.subtree_bound.set(root.bound.get());
+        if self.roots[slot] == Some(block) && block.height().get() == 1 {
+            block.subtree_bound.set(block.bound.get());
+            self.bounds.as_flattened()[slot].set(block.bound.get());
         } else {
-            tree::resummarise(root, block);
+            self.update_tree(slot, block);
         }
-        self.bounds.as_flattened()[slot].set(root.subtree_bound.get());
+    }
+
+    #[inline(never)]
+    fn update_tree(&self, slot: usize, block: Block) {
+        // If the block's own subtree keeps its bound, so do all that contain it.
+        if let Some(root) =
+            self.roots[slot].filter(|_| block.subtree_bound.get() != block.bound_with_children())
+        {
+            tree::resummarise(root, block);
+            self.bounds.as_flattened()[slot].set(root.subtree_bound.get());
+        }
     }
 
     pub(crate) fn insert(&mut self, block: Block) {

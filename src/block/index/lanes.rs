@@ -2,11 +2,16 @@
 
 use core::cell::Cell;
 
-/// An upper bound on the length of a free run. Signed, because SSE2 compares only signed lanes.
+/// An upper bound on the length of a free run: 0 for none, or what `bound_of` gives.
+///
+/// SSE2 has a maximum for floats but not for 32-bit integers. So bounds keep to the bit patterns of
+/// zero and of normal positive floats, which sort the same either way in any floating-point mode.
 pub(crate) type Bound = i32;
 
+const LENGTH_ZERO: Bound = f32::MIN_POSITIVE.to_bits() as Bound;
+
 /// The bound that rules nothing out.
-pub(crate) const UNBOUNDED: Bound = Bound::MAX;
+pub(crate) const UNBOUNDED: Bound = f32::MAX.to_bits() as Bound;
 
 pub(crate) const LANES: usize = 8;
 
@@ -14,38 +19,78 @@ pub(crate) type Group = [Cell<Bound>; LANES];
 
 #[inline]
 pub(crate) fn bound_of(length: usize) -> Bound {
-    Bound::try_from(length).unwrap_or(UNBOUNDED)
+    LENGTH_ZERO + length.min((UNBOUNDED - LENGTH_ZERO) as usize) as Bound
 }
 
-/// A mask of the lanes that are at least `need`, which is positive.
+#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+pub(crate) use portable::{at_least, largest};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-#[inline]
-pub(crate) fn at_least(group: &Group, need: Bound) -> u32 {
-    use core::arch::x86_64::*;
-    // SAFETY: SSE2 is enabled, and eight lanes are two vectors of plain integers.
-    #[expect(clippy::multiple_unsafe_ops_per_block)]
-    unsafe {
-        let [low, high]: [__m128i; 2] = core::ptr::from_ref(group)
-            .cast::<[__m128i; 2]>()
-            .read_unaligned();
-        let short: __m128i = _mm_set1_epi32(need - 1);
-        let halves: __m128i =
-            _mm_packs_epi32(_mm_cmpgt_epi32(low, short), _mm_cmpgt_epi32(high, short));
-        _mm_movemask_epi8(_mm_packs_epi16(halves, _mm_setzero_si128())) as u32
+pub(crate) use sse2::{at_least, largest};
+
+#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+mod portable {
+    use super::{Bound, Cell, Group};
+
+    /// A mask of the lanes that are at least `need`.
+    #[inline]
+    pub(crate) fn at_least(group: &Group, need: Bound) -> u32 {
+        group
+            .iter()
+            .rev()
+            .fold(0, |mask, lane| mask << 1 | u32::from(lane.get() >= need))
+    }
+
+    #[inline]
+    pub(crate) fn largest(group: &Group) -> Bound {
+        group.iter().map(Cell::get).fold(0, Bound::max)
     }
 }
 
-/// A mask of the lanes that are at least `need`, which is positive.
-#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-#[inline]
-pub(crate) fn at_least(group: &Group, need: Bound) -> u32 {
-    group
-        .iter()
-        .rev()
-        .fold(0, |mask, lane| mask << 1 | u32::from(lane.get() >= need))
-}
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+#[expect(
+    clippy::multiple_unsafe_ops_per_block,
+    reason = "each intrinsic counts as one"
+)]
+mod sse2 {
+    use core::arch::x86_64::*;
 
-#[inline]
-pub(crate) fn largest(group: &Group) -> Bound {
-    group.iter().map(Cell::get).fold(0, Bound::max)
+    use super::{Bound, Group};
+
+    #[inline]
+    fn load(group: &Group) -> [__m128i; 2] {
+        // SAFETY: eight lanes are two vectors of plain integers.
+        unsafe {
+            core::ptr::from_ref(group)
+                .cast::<[__m128i; 2]>()
+                .read_unaligned()
+        }
+    }
+
+    /// A mask of the lanes that are at least `need`.
+    #[inline]
+    pub(crate) fn at_least(group: &Group, need: Bound) -> u32 {
+        // SAFETY: SSE2 is enabled.
+        unsafe {
+            let [low, high] =
+                load(group).map(|half| _mm_cmpgt_epi32(half, _mm_set1_epi32(need - 1)));
+            _mm_movemask_epi8(_mm_packs_epi16(
+                _mm_packs_epi32(low, high),
+                _mm_setzero_si128(),
+            )) as u32
+        }
+    }
+
+    #[inline]
+    pub(crate) fn largest(group: &Group) -> Bound {
+        // SAFETY: SSE2 is enabled.
+        unsafe {
+            let [low, high] = load(group).map(|half| _mm_castsi128_ps(half));
+            let four: __m128 = _mm_max_ps(low, high);
+            let two: __m128 = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtsi128_si32(_mm_castps_si128(_mm_max_ss(
+                two,
+                _mm_shuffle_ps::<1>(two, two),
+            )))
+        }
+    }
 }

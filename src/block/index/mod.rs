@@ -9,7 +9,6 @@ mod directory;
 mod lanes;
 mod runs;
 mod summary;
-mod word_runs;
 
 pub(crate) use address_index::AddressIndex;
 pub(super) use bitmap::{Bitmap, Word};

@@ -9,96 +9,149 @@ use core::ops::Range;
 
 use super::bitmap::{BITS, Bitmap, Word};
 use super::lanes::{Bound, UNBOUNDED, bound_of};
-use super::word_runs;
 use crate::block::Block;
 
+/// Stands for the end of a run that is long enough and was not measured any further.
+const FAR: usize = usize::MAX;
+
+/// What a search saw in one word.
+pub(super) struct Sighting {
+    /// The first run that is long enough, whose end may be `FAR`.
+    pub(super) fit: Option<Range<usize>>,
+    /// The length of the longest other run that touches the word.
+    pub(super) longest_other: usize,
+}
+
 impl Block {
-    /// Makes chunk `index` free. Returns whether the block's bound changed.
-    #[inline]
-    pub(super) fn insert_one(self, index: usize) -> bool {
-        let (bits, summary) = self.index();
-        bits.set_one(index);
-        summary.get(index / BITS) != UNBOUNDED && self.unbound(index / BITS)
-    }
-
-    /// Makes `word` a witness for any run. Returns whether the block's bound changed.
-    #[cold]
-    pub(super) fn unbound(self, word: usize) -> bool {
-        self.raise(word, UNBOUNDED);
-        true
-    }
-
     /// Makes the chunks of `run` free.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(self, run: Range<usize>) {
-        let (bits, _) = self.index();
+        let bits: Bitmap<'_> = self.bitmap();
         let (below, above): (usize, usize) = (bits.ones_below(run.start), bits.ones_from(run.end));
         bits.set(run.clone());
-        let bound: Bound = if (below | above) >= BITS {
-            UNBOUNDED
+        let length: usize = if (below | above) >= BITS {
+            FAR
         } else {
-            bound_of(below + run.len() + above)
+            below + (run.end - run.start) + above
         };
-        self.raise((run.start - below) / BITS, bound);
+        self.raise((run.start - below) / BITS, bound_of(length));
     }
 
     /// Takes `run`, which is the low end of a free run.
-    #[inline]
     pub(super) fn remove(self, run: Range<usize>) {
-        let (bits, summary) = self.index();
-        bits.clear(run.clone());
-        let (first, last): (usize, usize) = (run.start / BITS, run.end / BITS);
-        if last != first && bits.is_set(run.end) {
-            // What is left may have lost its witness.
-            let left: usize = bits.ones_from(run.end);
-            self.raise(
-                last,
-                if left == BITS {
-                    UNBOUNDED
-                } else {
-                    left as Bound
-                },
-            );
+        self.clear(run.clone());
+        if self.bitmap().is_set(run.end) {
+            self.raise(run.end / BITS, UNBOUNDED);
         }
-        self.bound
-            .set(summary.set(first, estimate(bits, first).min(summary.get(first))));
     }
 
-    /// Where the lowest free run of `length` or more chunks begins.
-    #[inline]
-    pub(super) fn first_fit(self, length: usize) -> Option<usize> {
-        let (bits, summary) = self.index();
-        let mut word: usize = summary.first(bound_of(length))?;
-        loop {
-            if let Some(start) = fit_touching(bits, word, length) {
-                return Some(start);
+    /// Takes the first `length` chunks of `fit`, which was seen in `word`. Unlike `remove` it
+    /// leaves that word's leaf exact, which is cheaper than misleading the next search.
+    #[inline(always)]
+    pub(super) fn remove_fit(
+        self,
+        word: usize,
+        fit: Range<usize>,
+        length: usize,
+        longest_other: usize,
+    ) {
+        let end: usize = fit.start + length;
+        self.clear(fit.start..end);
+        let mut left: usize = fit.end - end;
+        if end / BITS > word && left > 0 && end < self.chunks() {
+            self.raise(end / BITS, bound_of(left));
+            left = 0;
+        }
+        self.correct(word, longest_other.max(left));
+    }
+
+    /// Goes through the runs that touch `word`, looking for one of `length` chunks.
+    #[inline(always)]
+    pub(super) fn examine(self, word: usize, length: usize) -> Sighting {
+        let base: usize = word * BITS;
+        let mut seen: Sighting = Sighting {
+            fit: None,
+            longest_other: 0,
+        };
+        let mut rest: Word = self.bitmap().word(word);
+        let mut start: usize = base + rest.trailing_zeros() as usize;
+        if rest & self.bitmap().word(word.wrapping_sub(1)) >> (BITS - 1) != 0 {
+            start = self.start_before(word);
+        }
+        while rest != 0 {
+            // Adding the lowest set bit carries through its run and sets the bit after it.
+            let carried: Word = rest.wrapping_add(rest & rest.wrapping_neg());
+            let end: usize = match carried {
+                0 => self.end_beyond(word, start + length),
+                _ => base + carried.trailing_zeros() as usize,
+            };
+            if seen.fit.is_none() && end - start >= length {
+                seen.fit = Some(start..end);
+            } else {
+                seen.longest_other = seen.longest_other.max(end - start);
             }
-            word = self.pass_over(word, length)?;
+            rest &= carried;
+            start = base + rest.trailing_zeros() as usize;
+        }
+        seen
+    }
+
+    /// The start of the run that includes the bottom of `word`.
+    #[inline(never)]
+    fn start_before(self, word: usize) -> usize {
+        self.bitmap().stretch_start(word * BITS)
+    }
+
+    /// The end of the run that includes the top of `word`, or `FAR` if it goes beyond `enough`.
+    #[inline(never)]
+    fn end_beyond(self, word: usize, enough: usize) -> usize {
+        // A few words are quicker to read than the levels above them.
+        for next in word + 1..word + 9 {
+            match self.bitmap().word(next) {
+                Word::MAX if (next + 1) * BITS >= enough => return FAR,
+                Word::MAX => {}
+                partly => return next * BITS + partly.trailing_ones() as usize,
+            }
+        }
+        self.bitmap().stretch_end((word + 9) * BITS)
+    }
+
+    /// Marks `run` as in use, leaving the summary alone.
+    #[inline(always)]
+    pub(super) fn clear(self, run: Range<usize>) {
+        if self.bitmap().clear_this_level(run.clone()) {
+            self.forget_full(run);
         }
     }
 
-    /// Corrects a `word` that had no run of `length`, and returns the next one that may.
     #[inline(never)]
-    fn pass_over(self, word: usize, length: usize) -> Option<usize> {
-        let (bits, summary) = self.index();
-        self.bound
-            .set(summary.set(word, bound_of(longest_touching(bits, word))));
-        summary.next(word, bound_of(length))
+    fn forget_full(self, run: Range<usize>) {
+        self.bitmap().forget_full(run);
     }
 
-    #[inline]
-    fn raise(self, word: usize, bound: Bound) {
-        self.index().1.raise(word, bound);
-        self.bound.set(self.bound.get().max(bound));
+    /// Records that the longest run which touches `word` has `longest` chunks.
+    #[inline(always)]
+    pub(super) fn correct(self, word: usize, longest: usize) {
+        if let Some(bound) = self.summary().set(word, bound_of(longest)) {
+            self.bound.set(bound);
+        }
+    }
+
+    /// Makes `word` a witness for runs up to `bound`.
+    #[inline(always)]
+    pub(super) fn raise(self, word: usize, bound: Bound) {
+        if self.summary().raise(word, bound) {
+            self.bound.set(self.bound.get().max(bound));
+        }
     }
 
     /// Whether all of `run` is free.
     pub(crate) fn is_free(self, run: Range<usize>) -> bool {
-        self.index().0.stretch_end(run.start) >= run.end
+        self.bitmap().stretch_end(run.start) >= run.end
     }
 
     pub(crate) fn free_count(self) -> usize {
-        self.index().0.count()
+        self.bitmap().count()
     }
 
     /// The free runs, lowest first.
@@ -110,7 +163,7 @@ impl Block {
 
     /// Panics unless the bitmap and the summary are sound and every run has a witness.
     pub(super) fn validate(self) {
-        let (bits, summary) = self.index();
+        let (bits, summary) = (self.bitmap(), self.summary());
         bits.validate();
         assert_eq!(summary.validate(), self.bound.get(), "bound of a block");
         for run in self.free_runs() {
@@ -125,63 +178,8 @@ impl Block {
 
     /// The first free run at or above chunk `from`.
     pub(crate) fn free_run_from(self, from: usize) -> Option<Range<usize>> {
-        let (bits, _) = self.index();
+        let bits: Bitmap<'_> = self.bitmap();
         bits.next_set(from)
             .map(|start| start..bits.stretch_end(start))
     }
-}
-
-/// The start of the lowest run of `length` or more among those that touch `word`.
-#[inline]
-fn fit_touching(bits: Bitmap<'_>, word: usize, length: usize) -> Option<usize> {
-    let (base, here): (usize, Word) = (word * BITS, bits.word(word));
-    if here & bits.word(word.wrapping_sub(1)) >> (BITS - 1) != 0 {
-        let start: usize = bits.stretch_start(base);
-        if bits.stretch_end(base) - start >= length {
-            return Some(start);
-        }
-    }
-    let inside: Word = if length <= BITS {
-        word_runs::starts(here, length)
-    } else {
-        0
-    };
-    let top: usize = BITS - here.leading_ones() as usize;
-    let start: usize = base + top.min(inside.trailing_zeros() as usize);
-    let seen: usize = bits.ones_from(start);
-    let fits: bool = seen >= length || seen == BITS && bits.stretch_end(start) - start >= length;
-    (fits && start < base + BITS).then_some(start)
-}
-
-/// The length of the longest run that touches `word`.
-fn longest_touching(bits: Bitmap<'_>, word: usize) -> usize {
-    let through = |bit: usize| {
-        if bits.is_set(bit) {
-            bits.stretch_end(bit) - bits.stretch_start(bit)
-        } else {
-            0
-        }
-    };
-    match bits.word(word) {
-        0 => 0,
-        Word::MAX => through(word * BITS),
-        here => word_runs::longest(here)
-            .max(through(word * BITS))
-            .max(through(word * BITS + BITS - 1)),
-    }
-}
-
-/// A bound on the runs that touch a `word` which is not full, from it and its two neighbours. It
-/// is exact unless one of them crosses a whole neighbour.
-#[inline]
-fn estimate(bits: Bitmap<'_>, word: usize) -> Bound {
-    let here: Word = bits.word(word);
-    let below: Word = bits.word(word.wrapping_sub(1)) & (here & 1).wrapping_neg();
-    let above: Word = bits.word(word + 1) & (here >> (BITS - 1)).wrapping_neg();
-    if below == Word::MAX || above == Word::MAX {
-        return UNBOUNDED;
-    }
-    let edges: u32 = (below.leading_ones() + here.trailing_ones())
-        .max(here.leading_ones() + above.trailing_ones());
-    word_runs::longest(here).max(edges as usize) as Bound
 }

@@ -107,17 +107,18 @@ impl<'a> Summary<'a> {
         None
     }
 
-    /// Makes `leaf` at least `bound`.
+    /// Makes `leaf` at least `bound`. Returns whether that reached the root.
     #[inline]
-    pub(crate) fn raise(self, leaf: usize, bound: Bound) {
+    pub(crate) fn raise(self, leaf: usize, bound: Bound) -> bool {
         let mut lane: usize = self.shape.first_leaf + leaf;
-        loop {
-            self.lane(lane).set(self.lane(lane).get().max(bound));
+        while self.lane(lane).get() < bound {
+            self.lane(lane).set(bound);
             if lane < LANES {
-                return;
+                return true;
             }
             lane = self.shape.lane_above(lane / LANES);
         }
+        false
     }
 
     /// Panics unless the invariant on `groups` holds; returns the largest leaf.
@@ -132,17 +133,18 @@ impl<'a> Summary<'a> {
         lanes::largest(&self.groups[0])
     }
 
-    /// Sets `leaf` to `bound` and returns the largest leaf.
+    /// Sets `leaf` to `bound`. Returns the largest leaf, if that may have changed.
     #[inline]
-    pub(crate) fn set(self, leaf: usize, mut bound: Bound) -> Bound {
+    pub(crate) fn set(self, leaf: usize, mut bound: Bound) -> Option<Bound> {
         let mut lane: usize = self.shape.first_leaf + leaf;
-        loop {
+        while self.lane(lane).get() != bound {
             self.lane(lane).set(bound);
             bound = lanes::largest(&self.groups[lane / LANES]);
             if lane < LANES {
-                return bound;
+                return Some(bound);
             }
             lane = self.shape.lane_above(lane / LANES);
         }
+        None
     }
 }
