@@ -33,6 +33,7 @@ impl FreeList {
     }
 
     /// Takes the first chunk.
+    #[inline]
     pub(crate) fn pop(&mut self) -> Option<NonNull<u8>> {
         self.pop_ready().or_else(|| self.tail.take_lowest())
     }
@@ -172,6 +173,12 @@ impl FreeList {
     pub(crate) fn add_block(&mut self, block: Block, taken: usize) {
         // The block may lie below the head, which must not then be served first.
         self.sorted().add_block(block, taken);
+    }
+
+    /// Adds a new block to an empty list and takes its first chunk.
+    #[inline]
+    pub(crate) fn add_block_and_pop(&mut self, block: Block) -> NonNull<u8> {
+        self.tail.add_block_and_take(block)
     }
 
     /// Forgets `block` if none of its chunks is in use.

@@ -98,7 +98,7 @@ impl Growth {
 
     /// Gets a block of at least `least` chunks, aligned to `align` as well as for its chunks. After
     /// each refusal it asks for half as many; if all are refused, nothing has changed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn acquire(
         &mut self,
         least: usize,

@@ -8,6 +8,7 @@ mod stats;
 mod untyped;
 
 pub use config::PoolConfig;
+pub(crate) use growth::Growth;
 pub(crate) use raw::RawPool;
 pub use stats::Stats;
 pub use untyped::Pool;

@@ -5,12 +5,12 @@ use core::ptr::NonNull;
 use super::free_list::FreeList;
 use super::growth::Growth;
 use crate::block::Block;
-use crate::{ConfigError, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
+use crate::{OutOfMemory, PodPtr, Stats, UserAllocator};
 
 /// Everything a pool does, with the source passed in, so that several pools can share one and
 /// freeing needs none. It counts chunks, not elements.
 ///
-/// Its owner passes the same source every time, and purges it before dropping it.
+/// Its owner passes the same source every time, and disposes of it in the end.
 pub(crate) struct RawPool {
     pub(crate) list: FreeList,
     pub(crate) growth: Growth,
@@ -18,12 +18,11 @@ pub(crate) struct RawPool {
 
 impl RawPool {
     #[inline]
-    pub(crate) fn new(config: PoolConfig) -> Result<Self, ConfigError> {
-        let growth: Growth = Growth::new(config)?;
-        Ok(Self {
+    pub(crate) fn new(growth: Growth) -> Self {
+        Self {
             list: FreeList::new(growth.alloc_size()),
             growth,
-        })
+        }
     }
 
     /// The chunks that `n` elements need; on overflow, more than any block has.
@@ -50,7 +49,10 @@ impl RawPool {
 
     #[cold]
     fn search_or_grow(&mut self, source: &mut impl UserAllocator) -> Option<NonNull<u8>> {
-        self.list.pop().or_else(|| self.grow(1, 1, source))
+        self.list.pop().or_else(|| {
+            let block: Block = self.growth.acquire(1, 1, source)?;
+            Some(self.list.add_block_and_pop(block))
+        })
     }
 
     /// Takes a run of `chunks` chunks; `None` for 0.
@@ -153,15 +155,27 @@ impl RawPool {
     /// # Safety
     /// `source` is the one that supplied the blocks, and no chunk is used again.
     pub(crate) unsafe fn purge_memory(&mut self, source: &mut impl UserAllocator) -> bool {
-        let mut blocks = self.list.blocks().peekable();
-        if blocks.peek().is_none() {
+        if self.list.capacity() == 0 {
             return false;
         }
+        let blocks = self.list.blocks();
         self.list.clear();
         self.growth.restart();
         // SAFETY: the list has forgotten each, and the iterator has moved past it.
         blocks.for_each(|block| unsafe { self.growth.release(block, source) });
         true
+    }
+
+    /// Like `purge_memory`, without the cost of leaving the pool usable.
+    ///
+    /// # Safety
+    /// As for `purge_memory`, and the pool is not used again.
+    #[inline]
+    pub(crate) unsafe fn dispose(&mut self, source: &mut impl UserAllocator) {
+        // SAFETY: the iterator has moved past each, and nothing else will look.
+        self.list
+            .blocks()
+            .for_each(|block| unsafe { self.growth.release(block, source) });
     }
 
     pub(crate) fn is_from(&self, ptr: *const u8) -> bool {

@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::fmt;
 use core::ptr::NonNull;
 
-use super::RawPool;
+use super::{Growth, RawPool};
 use crate::error::or_panic;
 use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
@@ -94,14 +94,18 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     #[track_caller]
     pub fn with_allocator(config: PoolConfig, allocator: A) -> Self {
-        or_panic(Self::try_with_allocator(config, allocator))
+        // Unwrapping the small part first lets the large one be built in place.
+        Self {
+            raw: RawPool::new(or_panic(Growth::new(config))),
+            source: allocator,
+        }
     }
 
     /// Like [`with_allocator`](Self::with_allocator), but returns the failure. O(1).
     #[inline]
     pub fn try_with_allocator(config: PoolConfig, allocator: A) -> Result<Self, ConfigError> {
         Ok(Self {
-            raw: RawPool::new(config)?,
+            raw: RawPool::new(Growth::new(config)?),
             source: allocator,
         })
     }
@@ -354,8 +358,10 @@ impl<A: UserAllocator> Pool<A> {
 }
 
 impl<A: UserAllocator> Drop for Pool<A> {
+    #[inline]
     fn drop(&mut self) {
-        self.purge_memory();
+        // SAFETY: the invariant on `raw`; using a chunk afterwards takes the caller's own `unsafe`.
+        unsafe { self.raw.dispose(&mut self.source) }
     }
 }
 

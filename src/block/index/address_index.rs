@@ -27,6 +27,8 @@ pub(crate) struct AddressIndex {
     /// The cursor. Invariant: it is `NO_CHUNKS`, or a word of one of our bitmaps that is not full,
     /// below which no chunk is free, and whose runs that go on upwards have a witness further up.
     word: NonNull<Word>,
+    /// The block that the cursor is in, unless it is `NO_CHUNKS`.
+    word_block: Option<Block>,
     /// The chunk that the cursor's lowest bit stands for.
     word_base: NonNull<u8>,
     /// Invariant: no free chunk lies below this address, and it is not below the cursor's word.
@@ -45,11 +47,12 @@ impl AddressIndex {
     pub(crate) fn new(stride: Stride) -> Self {
         Self {
             word: NonNull::from(&NO_CHUNKS),
+            word_block: None,
             word_base: NonNull::dangling(),
             floor: usize::MAX,
             stride,
             capacity: 0,
-            directory: Directory::new(),
+            directory: const { Directory::new() },
         }
     }
 
@@ -100,14 +103,22 @@ impl AddressIndex {
     }
 
     /// Adds a block whose first `taken` chunks are in use and whose others are free.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_block(&mut self, block: Block, taken: usize) {
         if taken < block.chunks() {
-            block.insert(taken..block.chunks());
+            block.bitmap().set(taken..block.chunks());
+            block.raise(taken / BITS, UNBOUNDED);
             self.lower_floor(block.start());
         }
         self.capacity += block.chunks();
         self.directory.insert(block);
+    }
+
+    /// Adds a block to an index that has no free chunk, and takes the block's first.
+    #[inline]
+    pub(crate) fn add_block_and_take(&mut self, block: Block) -> NonNull<u8> {
+        self.add_block(block, 0);
+        self.move_cursor(block, 0)
     }
 
     pub(crate) fn remove_block(&mut self, block: Block) {
@@ -131,23 +142,19 @@ impl AddressIndex {
     /// Records `chunk`, which is not below the floor, as free.
     #[inline(never)]
     pub(crate) fn insert(&mut self, chunk: NonNull<u8>) {
-        let (place, index) = self.locate(chunk);
-        place.block.bitmap().set_one(index);
-        self.unbound(place, index / BITS);
-    }
-
-    /// Makes `word` a witness for runs of any length.
-    #[inline(always)]
-    fn unbound(&mut self, place: Place, word: usize) {
-        if place.block.summary().get(word) != UNBOUNDED {
-            self.raise_to_unbounded(place, word);
+        let (Place { block, .. }, index) = self.locate(chunk);
+        let known: bool = block.summary().get(index / BITS) == UNBOUNDED;
+        block.bitmap().set_one(index);
+        if !known {
+            self.unbound(block, index / BITS);
         }
     }
 
+    /// Makes `word` a witness for runs of any length.
     #[cold]
-    fn raise_to_unbounded(&mut self, place: Place, word: usize) {
-        place.block.raise(word, UNBOUNDED);
-        self.directory.update(place);
+    fn unbound(&mut self, block: Block, word: usize) {
+        block.raise(word, UNBOUNDED);
+        self.directory.update(self.directory.place_of(block));
     }
 
     /// Records `length` chunks as free.
@@ -179,34 +186,51 @@ impl AddressIndex {
     }
 
     /// Takes the lowest free chunk, which the cursor does not have, and moves the cursor there.
+    #[inline]
     pub(crate) fn take_lowest(&mut self) -> Option<NonNull<u8>> {
-        let mut from: usize = 0;
-        if self.word != NonNull::from(&NO_CHUNKS) {
-            // Most often it is in the next word, or else in the next block.
-            let (place, index) = self.locate(self.word_base);
-            let next: Word = place.block.bitmap().word(index / BITS + 1);
-            if index + BITS >= place.block.chunks() {
-                from = place.block.address() + 1;
-            } else if next != 0 {
-                return Some(
-                    self.move_cursor(place, index + BITS + next.trailing_zeros() as usize),
-                );
+        if self.capacity == 0 {
+            None
+        } else {
+            self.search_lowest()
+        }
+    }
+
+    fn search_lowest(&mut self) -> Option<NonNull<u8>> {
+        if let Some(mut block) = self
+            .word_block
+            .filter(|_| self.word != NonNull::from(&NO_CHUNKS))
+        {
+            // Most often it is in the very next word.
+            let mut next: usize = self
+                .stride
+                .index_of(self.word_base.addr().get() - block.address())
+                + BITS;
+            if next >= block.chunks() {
+                (block, next) = (block.next()?, 0);
+            }
+            let bits: Word = block.bitmap().word(next / BITS);
+            if bits != 0 {
+                return Some(self.move_cursor(block, next + bits.trailing_zeros() as usize));
             }
         }
-        let fit: Fit = self.first_fit(from, 1)?;
-        Some(self.move_cursor(fit.place, fit.run.start))
+        let fit: Fit = self.first_fit(0, 1)?;
+        Some(self.move_cursor(fit.place.block, fit.run.start))
     }
 
     /// Takes chunk `index`, the lowest that is free, and puts the cursor on its word.
     #[inline]
-    fn move_cursor(&mut self, place: Place, index: usize) -> NonNull<u8> {
-        let (block, word): (Block, usize) = (place.block, index / BITS);
+    fn move_cursor(&mut self, block: Block, index: usize) -> NonNull<u8> {
+        let (word, above): (usize, usize) = (index / BITS, index / BITS * BITS + BITS);
         block.clear(index..index + 1);
-        if (word + 1) * BITS < block.chunks() && block.bitmap().is_set((word + 1) * BITS) {
-            self.unbound(place, word + 1);
+        if above < block.chunks()
+            && block.bitmap().is_set(above)
+            && block.summary().get(word + 1) != UNBOUNDED
+        {
+            self.unbound(block, word + 1);
         }
         // SAFETY: `index` is a chunk of the block, so its bitmap has this word.
         self.word = unsafe { block.words().add(word) };
+        self.word_block = Some(block);
         self.word_base = self.chunk(block, word * BITS);
         let chunk: NonNull<u8> = self.chunk(block, index);
         self.floor = chunk.addr().get() + 1;

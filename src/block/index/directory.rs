@@ -69,13 +69,20 @@ impl Directory {
         Some(Place { slot, block })
     }
 
+    pub(crate) fn place_of(&self, block: Block) -> Place {
+        Place {
+            slot: self.slot_of(block.address()),
+            block,
+        }
+    }
+
     /// The highest block that starts at or below `address`.
-    pub(crate) fn last_up_to(&self, address: usize) -> Option<Block> {
+    fn last_up_to(&self, address: usize) -> Option<Block> {
         tree::last_up_to(self.roots[self.slot_of(address)], address)
     }
 
     /// The block after `previous`, or the first.
-    pub(crate) fn successor(&self, previous: Option<Block>) -> Option<Block> {
+    fn successor(&self, previous: Option<Block>) -> Option<Block> {
         previous.map_or(self.first, Block::next)
     }
 
@@ -122,7 +129,18 @@ impl Directory {
         }
     }
 
+    #[inline]
     pub(crate) fn insert(&mut self, block: Block) {
+        if self.first.is_some() {
+            return self.insert_among_others(block);
+        }
+        // The same outcome, but quick enough for pools that live for a few allocations.
+        (self.first, self.roots[0], self.starts[0], self.used) =
+            (Some(block), Some(block), block.address(), 1);
+        self.update(Place { slot: 0, block });
+    }
+
+    fn insert_among_others(&mut self, block: Block) {
         let previous: Option<Block> = self.last_up_to(block.address());
         let next: Option<Block> = self.successor(previous);
         block.next.set(next);

@@ -23,13 +23,13 @@ pub(crate) fn bound_of(length: usize) -> Bound {
 }
 
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-pub(crate) use portable::{at_least, largest};
+pub(crate) use portable::{at_least, largest_except};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) use sse2::{at_least, largest};
+pub(crate) use sse2::{at_least, largest_except};
 
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
 mod portable {
-    use super::{Bound, Cell, Group};
+    use super::{Bound, Group, LANES};
 
     /// A mask of the lanes that are at least `need`.
     #[inline]
@@ -40,9 +40,13 @@ mod portable {
             .fold(0, |mask, lane| mask << 1 | u32::from(lane.get() >= need))
     }
 
+    /// The largest lane other than `lane`.
     #[inline]
-    pub(crate) fn largest(group: &Group) -> Bound {
-        group.iter().map(Cell::get).fold(0, Bound::max)
+    pub(crate) fn largest_except(group: &Group, lane: usize) -> Bound {
+        (0..LANES)
+            .filter(|&other| other != lane)
+            .map(|other| group[other].get())
+            .fold(0, Bound::max)
     }
 }
 
@@ -54,7 +58,7 @@ mod portable {
 mod sse2 {
     use core::arch::x86_64::*;
 
-    use super::{Bound, Group};
+    use super::{Bound, Group, LANES};
 
     #[inline]
     fn load(group: &Group) -> [__m128i; 2] {
@@ -80,11 +84,21 @@ mod sse2 {
         }
     }
 
+    /// The largest lane other than `lane`.
     #[inline]
-    pub(crate) fn largest(group: &Group) -> Bound {
-        // SAFETY: SSE2 is enabled.
+    pub(crate) fn largest_except(group: &Group, lane: usize) -> Bound {
+        const MASKS: [Bound; 2 * LANES] = [
+            -1, -1, -1, -1, -1, -1, -1, -1, 0, -1, -1, -1, -1, -1, -1, -1,
+        ];
+        // SAFETY: SSE2 is enabled, and the mask that is read lies inside `MASKS`.
         unsafe {
-            let [low, high] = load(group).map(|half| _mm_castsi128_ps(half));
+            let masks: &[Bound] = &MASKS[LANES - lane..][..LANES];
+            let (masks, halves) = (
+                masks.as_ptr().cast::<[__m128i; 2]>().read_unaligned(),
+                load(group),
+            );
+            let [low, high] =
+                [0, 1].map(|half| _mm_castsi128_ps(_mm_and_si128(halves[half], masks[half])));
             let four: __m128 = _mm_max_ps(low, high);
             let two: __m128 = _mm_max_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtsi128_si32(_mm_castps_si128(_mm_max_ss(

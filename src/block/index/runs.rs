@@ -132,17 +132,14 @@ impl Block {
     /// Records that the longest run which touches `word` has `longest` chunks.
     #[inline(always)]
     pub(super) fn correct(self, word: usize, longest: usize) {
-        if let Some(bound) = self.summary().set(word, bound_of(longest)) {
-            self.bound.set(bound);
-        }
+        self.bound.set(self.summary().set(word, bound_of(longest)));
     }
 
     /// Makes `word` a witness for runs up to `bound`.
     #[inline(always)]
     pub(super) fn raise(self, word: usize, bound: Bound) {
-        if self.summary().raise(word, bound) {
-            self.bound.set(self.bound.get().max(bound));
-        }
+        self.summary().raise(word, bound);
+        self.bound.set(self.bound.get().max(bound));
     }
 
     /// Whether all of `run` is free.

@@ -107,44 +107,47 @@ impl<'a> Summary<'a> {
         None
     }
 
-    /// Makes `leaf` at least `bound`. Returns whether that reached the root.
+    /// Makes `leaf` at least `bound`.
+    ///
+    /// This and `set` always climb to the root: stopping early costs more in mispredictions.
     #[inline]
-    pub(crate) fn raise(self, leaf: usize, bound: Bound) -> bool {
+    pub(crate) fn raise(self, leaf: usize, bound: Bound) {
         let mut lane: usize = self.shape.first_leaf + leaf;
-        while self.lane(lane).get() < bound {
-            self.lane(lane).set(bound);
+        loop {
+            self.lane(lane).set(self.lane(lane).get().max(bound));
             if lane < LANES {
-                return true;
+                return;
             }
             lane = self.shape.lane_above(lane / LANES);
         }
-        false
+    }
+
+    /// Sets `leaf` to `bound` and returns the largest leaf.
+    #[inline]
+    pub(crate) fn set(self, leaf: usize, mut bound: Bound) -> Bound {
+        let mut lane: usize = self.shape.first_leaf + leaf;
+        loop {
+            // Read before writing: a vector load stalls behind a narrower store to its bytes.
+            let others: Bound = lanes::largest_except(&self.groups[lane / LANES], lane % LANES);
+            self.lane(lane).set(bound);
+            bound = bound.max(others);
+            if lane < LANES {
+                return bound;
+            }
+            lane = self.shape.lane_above(lane / LANES);
+        }
     }
 
     /// Panics unless the invariant on `groups` holds; returns the largest leaf.
     pub(crate) fn validate(self) -> Bound {
-        for (group, below) in self.groups.iter().enumerate().skip(1) {
+        let largest = |group: usize| self.groups[group].iter().map(Cell::get).fold(0, Bound::max);
+        for group in 1..self.groups.len() {
             assert_eq!(
                 self.lane(self.shape.lane_above(group)).get(),
-                lanes::largest(below),
+                largest(group),
                 "summary"
             );
         }
-        lanes::largest(&self.groups[0])
-    }
-
-    /// Sets `leaf` to `bound`. Returns the largest leaf, if that may have changed.
-    #[inline]
-    pub(crate) fn set(self, leaf: usize, mut bound: Bound) -> Option<Bound> {
-        let mut lane: usize = self.shape.first_leaf + leaf;
-        while self.lane(lane).get() != bound {
-            self.lane(lane).set(bound);
-            bound = lanes::largest(&self.groups[lane / LANES]);
-            if lane < LANES {
-                return Some(bound);
-            }
-            lane = self.shape.lane_above(lane / LANES);
-        }
-        None
+        largest(0)
     }
 }
