@@ -8,11 +8,15 @@ extern crate alloc;
 extern crate std;
 
 mod block;
+#[cfg(doctest)]
+mod compile_fail;
 mod error;
 mod pool;
 mod storage;
+mod typed;
 
 pub use block::{Buffer, GlobalSource, Heap, PodPtr, UserAllocator};
 pub use error::{ConfigError, OutOfMemory};
 pub use pool::{Pool, PoolConfig, Stats};
 pub use storage::SimpleSegregatedStorage;
+pub use typed::{MemoryPool, ObjectPool, PoolBox, TypedPool};

@@ -68,6 +68,8 @@ pub fn sections() -> Vec<(&'static str, Vec<Row>)> {
         ("Plain calls", plain()),
         ("Ordered calls", ordered()),
         ("Runs", runs()),
+        ("ObjectPool", object_pool()),
+        ("MemoryPool", memory_pool()),
         ("Growth", growth()),
     ]
 }
@@ -168,6 +170,54 @@ fn runs() -> Vec<Row> {
         .chain(traces)
         .chain([frames])
         .map(|row| row.beside(HEAPS))
+        .collect()
+}
+
+fn object_pool() -> Vec<Row> {
+    let row = |title: &str, live: u32, order: Order| {
+        Row::new(title, Work::batch(live, order), "ObjectPool")
+    };
+    vec![
+        row("destroyed at random", LIVE, Order::Random)
+            .against("boost::object_pool", Faster(300.0)),
+        row("destroyed newest first", LIVE, Order::Newest)
+            .against("boost::object_pool", Within(1.5)),
+        row(
+            "destroyed at random, 1,000,000 live",
+            1_000_000,
+            Order::Random,
+        )
+        .beside(&["Box"]),
+        row(
+            "destroyed newest first, 1,000,000 live",
+            1_000_000,
+            Order::Newest,
+        )
+        .beside(&["Box"]),
+    ]
+}
+
+fn memory_pool() -> Vec<Row> {
+    let freed = |live: u32, suffix: &str| {
+        ORDERS.map(|(name, order)| {
+            Row::new(
+                format!("freed {name}{suffix}"),
+                Work::batch(live, order),
+                "MemoryPool",
+            )
+        })
+    };
+    let stack: Row = Row::new(
+        "a linked stack of 1,000,000",
+        Work::counted("stack", 1_000_000),
+        "MemoryPool",
+    );
+    let targeted = freed(LIVE, "")
+        .into_iter()
+        .chain([stack])
+        .map(|row| row.against("slab", Within(1.0)).against("Box", Faster(2.0)));
+    let rows = targeted.chain(freed(1_000_000, ", 1,000,000 live"));
+    rows.map(|row| row.beside(&["slab", "Box", "bumpalo", "shared_arena"]))
         .collect()
 }
 

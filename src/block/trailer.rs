@@ -25,6 +25,8 @@ pub(crate) struct Trailer {
     pub(super) bound: Cell<Bound>,
     /// The largest `bound` among this block and those below it in the tree.
     pub(super) subtree_bound: Cell<Bound>,
+    /// The chunks below this one are in use by no one, and stay so until the pool is reset.
+    pub(super) retired: Cell<usize>,
     bitmap_words: u32,
     summary_groups: u32,
     first_leaf: u32,
@@ -118,6 +120,7 @@ impl Block {
             children: [Cell::new(None), Cell::new(None)],
             bound: Cell::new(0),
             subtree_bound: Cell::new(0),
+            retired: Cell::new(0),
             bitmap_words: bitmap_words as u32,
             summary_groups: groups as u32,
             first_leaf: shape.first_leaf as u32,
@@ -146,6 +149,11 @@ impl Block {
     #[inline]
     pub(crate) fn chunks(self) -> usize {
         self.chunks
+    }
+
+    #[inline]
+    pub(crate) fn retired(self) -> usize {
+        self.retired.get()
     }
 
     /// Whether `address` lies between the block's first byte and its trailer.

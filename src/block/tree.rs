@@ -56,6 +56,11 @@ pub(crate) fn remove<N: Node>(root: Option<N>, node: N) -> Option<N> {
     Some(rebalance(heir))
 }
 
+/// The node at `address`.
+pub(crate) fn find<N: Node>(root: Option<N>, address: usize) -> Option<N> {
+    first_from(root, address).filter(|node| node.address() == address)
+}
+
 /// The lowest node at or above `address`.
 pub(crate) fn first_from<N: Node>(root: Option<N>, address: usize) -> Option<N> {
     nearest(root, LOW, |node| node.address() >= address)

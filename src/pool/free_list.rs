@@ -1,5 +1,6 @@
 //! The free list: one sequence in two parts.
 
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use crate::SimpleSegregatedStorage;
@@ -191,12 +192,36 @@ impl FreeList {
         empty
     }
 
+    /// The first chunk of `block` at or above `from` that is in use, by number and by address.
+    pub(crate) fn first_in_use(
+        &mut self,
+        block: Block,
+        from: usize,
+    ) -> Option<(usize, NonNull<u8>)> {
+        let tail: &AddressIndex = self.sorted();
+        block
+            .first_in_use(from)
+            .map(|index| (index, tail.chunk(block, index)))
+    }
+
+    /// Puts the chunks of `block` up to the end of `used` out of service until the next `reset`.
+    /// `used` is the first of them that is in use and not retired.
+    pub(crate) fn retire(&mut self, block: Block, used: Range<usize>) {
+        self.sorted().retire(block, used);
+    }
+
+    /// Whether `pointer` is inside a retired chunk.
+    pub(crate) fn is_retired(&self, pointer: NonNull<u8>) -> bool {
+        self.block_of(pointer.addr().get()).is_some_and(|block| {
+            pointer.addr().get() - block.start().addr().get()
+                < block.retired() * self.head.alloc_size()
+        })
+    }
+
     /// Makes every chunk free.
     pub(crate) fn reset(&mut self) {
         self.head.clear();
-        for block in self.blocks() {
-            self.tail.insert_run(block.start(), block.chunks());
-        }
+        self.tail.reset();
     }
 
     /// Panics unless every invariant holds.

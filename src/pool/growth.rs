@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use crate::block::{Block, MOST_CHUNKS, block_layout, chunks_in};
+use crate::block::{Block, MOST_CHUNKS, Meter, block_layout, chunks_in};
 use crate::{ConfigError, PoolConfig, UserAllocator, storage};
 
 /// Boost's `next_size` rules, and the only place that takes or returns a block.
@@ -12,8 +12,7 @@ pub(crate) struct Growth {
     config: PoolConfig,
     alloc_size: usize,
     next_size: usize,
-    bytes_held: usize,
-    peak_bytes_held: usize,
+    meter: Meter,
 }
 
 impl Growth {
@@ -24,8 +23,7 @@ impl Growth {
             config,
             alloc_size,
             next_size: 0,
-            bytes_held: 0,
-            peak_bytes_held: 0,
+            meter: Meter::ZERO,
         };
         if let Err(error) = growth.set_next_size(config.next_size) {
             growth
@@ -51,12 +49,8 @@ impl Growth {
         self.next_size
     }
 
-    pub(crate) fn bytes_held(&self) -> usize {
-        self.bytes_held
-    }
-
-    pub(crate) fn peak_bytes_held(&self) -> usize {
-        self.peak_bytes_held
+    pub(crate) fn meter(&self) -> Meter {
+        self.meter
     }
 
     #[inline]
@@ -106,7 +100,7 @@ impl Growth {
         source: &mut impl UserAllocator,
     ) -> Option<Block> {
         let align: usize = align.max(self.config.align);
-        let room: usize = self.config.byte_limit.saturating_sub(self.bytes_held);
+        let room: usize = self.config.byte_limit.saturating_sub(self.meter.held);
         let mut chunks: usize = self.next_size.max(least).min(MOST_CHUNKS);
         while chunks >= least {
             let fitting =
@@ -116,8 +110,7 @@ impl Growth {
                 continue;
             };
             if let Some(start) = source.malloc(layout) {
-                self.bytes_held += layout.size();
-                self.peak_bytes_held = self.peak_bytes_held.max(self.bytes_held);
+                self.meter.exchange(0, layout.size());
                 self.next_size = self.size_after(chunks);
                 // SAFETY: the source gave it for this layout, and only `release` ends its life.
                 return Some(unsafe { Block::new(start, chunks, layout) });
@@ -145,7 +138,7 @@ impl Growth {
     #[inline]
     pub(crate) unsafe fn release(&mut self, block: Block, source: &mut impl UserAllocator) {
         let (start, layout): (NonNull<u8>, Layout) = (block.start(), block.layout());
-        self.bytes_held -= layout.size();
+        self.meter.exchange(layout.size(), 0);
         // SAFETY: the caller's promise.
         unsafe { source.free(start, layout) }
     }

@@ -5,10 +5,12 @@ mod free_list;
 mod growth;
 mod raw;
 mod stats;
+mod supply;
 mod untyped;
 
 pub use config::PoolConfig;
 pub(crate) use growth::Growth;
 pub(crate) use raw::RawPool;
 pub use stats::Stats;
+pub(crate) use supply::Supply;
 pub use untyped::Pool;

@@ -191,7 +191,7 @@ impl RawPool {
     pub(crate) fn validate(&self) {
         self.list.validate();
         let held: usize = self.blocks().map(|block| block.total_size()).sum();
-        assert_eq!(held, self.growth.bytes_held(), "bytes held");
+        assert_eq!(held, self.growth.meter().held, "bytes held");
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -202,8 +202,8 @@ impl RawPool {
             capacity,
             in_use,
             bytes_in_use: in_use * self.growth.alloc_size(),
-            bytes_held: self.growth.bytes_held(),
-            peak_bytes_held: self.growth.peak_bytes_held(),
+            bytes_held: self.growth.meter().held,
+            peak_bytes_held: self.growth.meter().peak,
         }
     }
 }

@@ -1,6 +1,9 @@
 //! A pool's figures.
 
 /// What a pool holds at one moment.
+///
+/// Where a request too large for a pool gets memory of its own, that counts as a block and towards
+/// the bytes, but has no chunks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

@@ -372,7 +372,7 @@ impl<A: UserAllocator> fmt::Debug for Pool<A> {
             .field("alloc_size", &self.alloc_size())
             .field("next_size", &self.next_size())
             .field("max_size", &self.max_size())
-            .field("bytes_held", &self.raw.growth.bytes_held())
+            .field("bytes_held", &self.raw.growth.meter().held)
             .finish_non_exhaustive()
     }
 }

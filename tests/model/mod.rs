@@ -1,7 +1,9 @@
 //! Operations, and plain models that say what each must do. The property tests and the fuzz target
 //! both drive these.
 
+pub mod objects;
 pub mod pool;
+pub mod slots;
 pub mod source;
 pub mod storage;
 

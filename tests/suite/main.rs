@@ -5,6 +5,8 @@ mod model;
 
 mod boost_oracle;
 mod buffer;
+mod memory_pool;
+mod object_pool;
 mod pool_limits;
 mod pool_scale;
 mod pool_scenarios;

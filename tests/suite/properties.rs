@@ -1,6 +1,6 @@
 //! Random programs against the models.
 
-use crate::model::{pool, storage};
+use crate::model::{objects, pool, slots, storage};
 use crate::support::{Coded, check, decoded};
 
 macro_rules! property {
@@ -17,3 +17,5 @@ macro_rules! property {
 
 property!(storage_matches_its_model, storage, 500);
 property!(pool_matches_its_model, pool, 600);
+property!(object_pool_drops_each_value_once, objects, 600);
+property!(memory_pool_matches_its_model, slots, 300);

@@ -3,6 +3,7 @@
 #include "loops.hpp"
 
 #ifdef WITH_BOOST
+#include <boost/pool/object_pool.hpp>
 #include <boost/pool/pool.hpp>
 
 struct BoostPlain {
@@ -28,6 +29,22 @@ struct BoostRuns {
     pool.ordered_free(static_cast<char*>(p) + count(kept) * chunk, count(bytes) - count(kept));
     return p;
   }
+};
+
+struct Value {
+  explicit Value(uint64_t tag) : words{tag, tag, tag, tag} {}
+  uint64_t words[4];
+};
+
+struct BoostObjects {
+  boost::object_pool<Value> pool;
+  void* take(uint64_t tag) {
+    Value* value = pool.construct(tag);
+    if (!value) std::abort();
+    escape(value);
+    return value;
+  }
+  void give(void* p) { pool.destroy(static_cast<Value*>(p)); }
 };
 #endif
 
@@ -68,6 +85,7 @@ int main(int argc, char** argv) {
   if (name == "boost::pool/plain") serve_chunks<BoostPlain>(shape, numbers);
   if (name == "boost::pool/ordered") serve_chunks<BoostOrdered<0>>(shape, numbers);
   if (name == "boost::pool/small blocks") serve_chunks<BoostOrdered<32>>(shape, numbers);
+  if (name == "boost::object_pool") serve_chunks<BoostObjects>(shape, numbers);
   if (name == "boost::pool/16") serve_runs<BoostRuns<16>>(numbers);
   if (name == "boost::pool/32") serve_runs<BoostRuns<32>>(numbers);
   if (name == "boost::pool/1024") serve_runs<BoostRuns<1024>>(numbers);

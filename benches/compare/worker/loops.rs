@@ -16,6 +16,9 @@ pub trait Chunks {
     /// # Safety
     /// `handle` came from `take` and is given once.
     unsafe fn give(&mut self, handle: Self::Handle);
+
+    /// Called when a batch has given everything back.
+    fn end_batch(&mut self) {}
 }
 
 /// A supply of memory of any size.
@@ -80,6 +83,7 @@ pub fn batch<C: Chunks>(chunks: &mut C, slots: &mut [MaybeUninit<C::Handle>], or
         // SAFETY: every slot was filled above and is named once.
         unsafe { chunks.give(slots.get_unchecked(slot as usize).assume_init_read()) };
     }
+    chunks.end_batch();
 }
 
 #[inline(never)]

@@ -1,7 +1,9 @@
 //! The Rust contestants. `measure` describes the protocol.
 
 mod loops;
+mod stack;
 mod tlsf;
+mod typed;
 mod untyped;
 
 use std::hint::black_box;
@@ -55,6 +57,7 @@ pub fn serve(contestant: &str, shape: &str) {
         "Pool/1024" => serve_runs(PoolRuns::<1024>(pool(1024, 0)), &numbers),
         "rlsf" if shape == "script" => serve_runs(tlsf::Heap::new(), &numbers),
         "rlsf" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
-        _ => panic!("no contestant {contestant}"),
+        _ if shape == "stack" => stack::serve(contestant, numbers[0].into()),
+        _ => typed::serve(contestant, shape, &numbers),
     }
 }

@@ -297,6 +297,22 @@ impl AddressIndex {
         free
     }
 
+    /// Retires the chunks of `block` up to the end of `used`, the first in use that are not retired.
+    pub(crate) fn retire(&mut self, block: Block, used: Range<usize>) {
+        let free: Range<usize> = block.retired.replace(used.end)..used.start;
+        if !free.is_empty() {
+            self.remove(self.directory.place_of(block), free);
+        }
+    }
+
+    /// Makes every chunk free.
+    pub(crate) fn reset(&mut self) {
+        for block in self.blocks() {
+            block.retired.set(0);
+            self.insert_run(block.start(), block.chunks());
+        }
+    }
+
     /// Panics unless every invariant holds.
     pub(crate) fn validate(&self) {
         self.directory.validate();

@@ -147,6 +147,11 @@ impl Block {
         self.bitmap().stretch_end(run.start) >= run.end
     }
 
+    /// The first chunk at or above `from` that is not free.
+    pub(crate) fn first_in_use(self, from: usize) -> Option<usize> {
+        Some(self.bitmap().stretch_end(from)).filter(|&index| index < self.chunks())
+    }
+
     pub(crate) fn free_count(self) -> usize {
         self.bitmap().count()
     }

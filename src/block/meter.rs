@@ -1,0 +1,64 @@
+//! Counting what is held from a source.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use super::UserAllocator;
+
+/// Bytes held now, and at most.
+#[derive(Clone, Copy)]
+pub(crate) struct Meter {
+    pub(crate) held: usize,
+    pub(crate) peak: usize,
+}
+
+impl Meter {
+    pub(crate) const ZERO: Self = Self { held: 0, peak: 0 };
+
+    #[inline]
+    pub(crate) fn exchange(&mut self, returned: usize, taken: usize) {
+        self.held = self.held - returned + taken;
+        self.peak = self.peak.max(self.held);
+    }
+}
+
+/// A source with several users, whose separate peaks would not add up to the true one.
+pub(crate) struct Metered<A> {
+    source: A,
+    pub(crate) meter: Meter,
+}
+
+impl<A> Metered<A> {
+    pub(crate) const fn new(source: A) -> Self {
+        Self {
+            source,
+            meter: Meter::ZERO,
+        }
+    }
+}
+
+// SAFETY: forwards to a source that is never replaced.
+unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
+    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        self.source
+            .malloc(layout)
+            .inspect(|_| self.meter.exchange(0, layout.size()))
+    }
+
+    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+        self.meter.exchange(layout.size(), 0);
+        // SAFETY: the caller's promise.
+        unsafe { self.source.free(block, layout) }
+    }
+
+    unsafe fn realloc(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        new_size: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        let moved: Option<NonNull<u8>> = unsafe { self.source.realloc(block, layout, new_size) };
+        moved.inspect(|_| self.meter.exchange(layout.size(), new_size))
+    }
+}

@@ -1,0 +1,74 @@
+//! A source that is shared between pools and allocations too large for them.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use crate::block::{LargeSet, Metered};
+use crate::{Stats, UserAllocator};
+
+/// A source, and the large allocations made from it, which go back when this is dropped.
+pub(crate) struct Supply<A: UserAllocator> {
+    pub(crate) source: Metered<A>,
+    /// Invariant: all came from `source`.
+    large: LargeSet,
+}
+
+impl<A: UserAllocator> Supply<A> {
+    pub(crate) const fn new(source: A) -> Self {
+        Self {
+            source: Metered::new(source),
+            large: LargeSet::new(),
+        }
+    }
+
+    pub(crate) fn malloc_large(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        self.large.malloc(layout, &mut self.source)
+    }
+
+    /// # Safety
+    /// `start` came from `malloc_large` and is not used again.
+    pub(crate) unsafe fn free_large(&mut self, start: NonNull<u8>) {
+        // SAFETY: the caller's promise, and the invariant on `large`.
+        unsafe { self.large.free(start, &mut self.source) }
+    }
+
+    /// # Safety
+    /// `start` came from `malloc_large` with the same alignment and, on success, is not used again.
+    pub(crate) unsafe fn realloc_large(
+        &mut self,
+        start: NonNull<u8>,
+        layout: Layout,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise, and the invariant on `large`.
+        unsafe { self.large.realloc(start, layout, &mut self.source) }
+    }
+
+    pub(crate) fn is_from_large(&self, ptr: *const u8) -> bool {
+        self.large.contains(ptr.addr())
+    }
+
+    /// The figures of the pools that draw on this source, together with the large allocations.
+    pub(crate) fn stats(&self, pools: impl IntoIterator<Item = Stats>) -> Stats {
+        let large: Stats = Stats {
+            blocks: self.large.count(),
+            bytes_in_use: self.large.bytes(),
+            bytes_held: self.source.meter.held,
+            peak_bytes_held: self.source.meter.peak,
+            ..Stats::default()
+        };
+        pools.into_iter().fold(large, |total, pool| Stats {
+            blocks: total.blocks + pool.blocks,
+            capacity: total.capacity + pool.capacity,
+            in_use: total.in_use + pool.in_use,
+            bytes_in_use: total.bytes_in_use + pool.bytes_in_use,
+            ..total
+        })
+    }
+}
+
+impl<A: UserAllocator> Drop for Supply<A> {
+    fn drop(&mut self) {
+        // SAFETY: the invariant on `large`; its owner's memory ends with its owner.
+        unsafe { self.large.free_all(&mut self.source) }
+    }
+}

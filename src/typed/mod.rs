@@ -1,0 +1,16 @@
+//! The typed layer: safe shells over a pool, used through `&self`.
+
+mod forwarding;
+mod memory_pool;
+mod object_pool;
+mod pool_box;
+mod slices;
+mod slots;
+mod store;
+mod unwind;
+
+pub(crate) use forwarding::forward_to_target;
+pub use memory_pool::MemoryPool;
+pub use object_pool::ObjectPool;
+pub use pool_box::{PoolBox, TypedPool};
+pub(crate) use unwind::{Finally, fill};

@@ -1,0 +1,103 @@
+//! What the two typed pools share: slots, and the source behind them.
+
+use core::cell::RefCell;
+use core::ptr::NonNull;
+
+use super::slots::Slots;
+use crate::error::or_panic;
+use crate::pool::{Growth, RawPool, Supply};
+use crate::{OutOfMemory, PoolConfig, Stats, UserAllocator};
+
+/// Dropping it returns the memory. It does not mention the element type, so the drop check lets
+/// elements borrow their own pool.
+pub(super) struct Store<A: UserAllocator> {
+    /// Invariant: its blocks came from `supply`.
+    pub(super) slots: Slots,
+    pub(super) supply: RefCell<Supply<A>>,
+}
+
+impl<A: UserAllocator> Store<A> {
+    #[inline]
+    #[track_caller]
+    pub(super) fn new<T>(config: PoolConfig, ordered: bool, source: A) -> Self {
+        let growth: Growth = or_panic(Growth::new(config.align(align_of::<T>())));
+        Self {
+            slots: Slots::new::<T>(RawPool::new(growth), ordered),
+            supply: RefCell::new(Supply::new(source)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn take(&self) -> Result<NonNull<u8>, OutOfMemory> {
+        let ready: Option<NonNull<u8>> = self.slots.pool.borrow_mut().list.pop_ready();
+        ready
+            .or_else(|| self.search_or_grow())
+            .ok_or(OutOfMemory(()))
+    }
+
+    /// Moves `value`, of the type that the store was built for, into a slot.
+    #[inline]
+    pub(super) fn put<T>(&self, value: T) -> Result<NonNull<T>, OutOfMemory<T>> {
+        let Ok(slot) = self.take() else {
+            return Err(OutOfMemory(value));
+        };
+        // SAFETY: the slot fits a `T` and is ours alone.
+        unsafe { slot.cast().write(value) };
+        Ok(slot.cast())
+    }
+
+    #[cold]
+    fn search_or_grow(&self) -> Option<NonNull<u8>> {
+        self.slots
+            .pool
+            .borrow_mut()
+            .malloc(&mut self.supply.borrow_mut().source)
+    }
+
+    pub(super) fn take_run(&self, chunks: usize) -> Result<NonNull<u8>, OutOfMemory> {
+        self.slots
+            .pool
+            .borrow_mut()
+            .malloc_run(chunks, &mut self.supply.borrow_mut().source)
+            .ok_or(OutOfMemory(()))
+    }
+
+    pub(super) fn reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
+        self.slots
+            .pool
+            .borrow_mut()
+            .reserve(chunks, &mut self.supply.borrow_mut().source)
+    }
+
+    pub(super) fn release_memory(&self) -> bool {
+        // SAFETY: the invariant on `slots`.
+        unsafe {
+            self.slots
+                .pool
+                .borrow_mut()
+                .release_memory(&mut self.supply.borrow_mut().source)
+        }
+    }
+
+    pub(super) fn is_from(&self, ptr: *const u8) -> bool {
+        self.slots.pool.borrow().is_from(ptr) || self.supply.borrow().is_from_large(ptr)
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        self.supply
+            .borrow()
+            .stats([self.slots.pool.borrow().stats()])
+    }
+}
+
+impl<A: UserAllocator> Drop for Store<A> {
+    fn drop(&mut self) {
+        // SAFETY: the invariant on `slots`; every box borrows the pool, so none is left.
+        unsafe {
+            self.slots
+                .pool
+                .get_mut()
+                .dispose(&mut self.supply.get_mut().source)
+        }
+    }
+}

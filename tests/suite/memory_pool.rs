@@ -1,0 +1,120 @@
+//! `MemoryPool`: block sizes, slot order and the raw calls.
+
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+
+use segpool::{Buffer, MemoryPool, PoolBox, PoolConfig};
+use static_assertions::{assert_impl_all, assert_not_impl_any};
+
+use crate::model::source::{Placement, Source};
+use crate::support::{panic_text, scaled};
+
+assert_impl_all!(MemoryPool<String>: Send, Default, std::fmt::Debug);
+assert_not_impl_any!(MemoryPool<u8>: Sync);
+assert_not_impl_any!(MemoryPool<Rc<u8>>: Send);
+
+#[test]
+fn blocks_are_as_full_as_the_geometry_allows_and_go_out_ascending() {
+    fn check<T, const BLOCK_SIZE: usize>() {
+        let source = Source::new(Placement::Descending);
+        let pool = MemoryPool::<T, BLOCK_SIZE, _>::new_in(source.clone());
+        let slots = MemoryPool::<T, BLOCK_SIZE>::SLOTS_PER_BLOCK;
+        let config = PoolConfig::new(size_of::<T>()).align(align_of::<T>());
+        let (stride, block) = (
+            config.alloc_size().unwrap(),
+            config.block_layout(slots).unwrap(),
+        );
+        assert!(
+            block.size() <= BLOCK_SIZE
+                && config.block_layout(slots + 1).unwrap().size() > BLOCK_SIZE
+        );
+        for _ in 0..3 {
+            let taken = Vec::from_iter((0..slots).map(|_| pool.allocate(1).unwrap()));
+            assert!(taken[0].is_aligned());
+            assert!(
+                taken
+                    .windows(2)
+                    .all(|pair| pair[1].addr().get() == pair[0].addr().get() + stride)
+            );
+        }
+        assert!(source.books().live.values().eq(&[block; 3]));
+        assert!(pool.max_size() > usize::MAX / BLOCK_SIZE);
+    }
+    #[repr(align(256))]
+    struct Page;
+    check::<(), 256>();
+    check::<u8, 4096>();
+    check::<[u8; 13], 1000>();
+    check::<u128, 4096>();
+    check::<[u64; 3], 65_536>();
+    check::<Page, 1024>();
+}
+
+#[test]
+fn a_request_for_many_slots_gives_that_many() {
+    let pool = MemoryPool::<String>::new();
+    for n in [0, 10, scaled(100_000)] {
+        let (first, neighbour) = (pool.allocate(n).unwrap(), pool.new_element("after".into()));
+        // SAFETY: each of the `n` slots is filled, read and emptied in turn.
+        unsafe {
+            (0..n).for_each(|index| pool.construct(first.add(index), index.to_string()));
+            assert!((0..n).all(|index| *first.add(index).as_ref() == index.to_string()));
+            (0..n).for_each(|index| pool.destroy(first.add(index)));
+            pool.deallocate(first, n);
+        }
+        assert_eq!(*neighbour, "after");
+    }
+    assert!(pool.stats().bytes_held <= 2 * 4096);
+    assert_eq!(
+        (pool.allocate(usize::MAX), pool.allocate(usize::MAX / 32)),
+        (None, None)
+    );
+}
+
+#[test]
+fn dropping_the_pool_runs_no_destructors() {
+    let shared = Rc::new(());
+    let pool = MemoryPool::new();
+    let deleted = PoolBox::into_raw(pool.new_element(Rc::clone(&shared)));
+    let leaked = &raw const *PoolBox::leak(pool.new_element(Rc::clone(&shared)));
+    // SAFETY: `deleted` is live, and `leaked` is read once, to release its count afterwards.
+    let _rescued = unsafe {
+        pool.delete_element(deleted);
+        leaked.read()
+    };
+    drop(pool);
+    assert_eq!(Rc::strong_count(&shared), 2);
+}
+
+#[test]
+fn a_panicking_destructor_loses_no_slot() {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("bang");
+        }
+    }
+    let pool = MemoryPool::new();
+    assert_eq!(panic_text(|| drop(pool.new_element(Bomb))), "bang");
+    assert_eq!(pool.stats().in_use, 0);
+}
+
+#[test]
+fn a_linked_stack_fills_a_borrowed_buffer() {
+    struct Node<'p>(usize, Option<PoolBox<'p, Node<'p>>>);
+    let mut bytes = [MaybeUninit::uninit(); 4096];
+    let pool = MemoryPool::<Node<'_>, 1024, _>::new_in(Buffer::new(&mut bytes));
+    let (mut top, mut depth) = (None, 0);
+    let mut top = loop {
+        match pool.try_new_element(Node(depth, top)) {
+            Ok(node) => (top, depth) = (Some(node), depth + 1),
+            Err(full) => break full.into_inner().1,
+        }
+    };
+    assert!(depth >= 4 * MemoryPool::<Node<'_>, 1024>::SLOTS_PER_BLOCK - 1);
+    for expected in (0..depth).rev() {
+        let Node(value, below) = PoolBox::into_inner(top.unwrap());
+        assert_eq!(value, expected);
+        top = below;
+    }
+}

@@ -1,0 +1,326 @@
+//! `ObjectPool` and `PoolBox`: Boost's scenarios, teardown, and odd types.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use segpool::{Buffer, ObjectPool, PoolBox};
+use static_assertions::{assert_impl_all, assert_not_impl_any};
+
+use crate::model::source::{Placement, Source};
+use crate::support::{panic_text, scaled};
+
+assert_impl_all!(ObjectPool<String>: Send, Default, std::fmt::Debug);
+assert_not_impl_any!(ObjectPool<u8>: Sync, Unpin);
+assert_not_impl_any!(ObjectPool<Rc<u8>>: Send);
+assert_not_impl_any!(ObjectPool<u8, Source>: Send);
+assert_not_impl_any!(PoolBox<'static, u8>: Send, Sync);
+assert_impl_all!(PoolBox<'static, std::marker::PhantomPinned>: Unpin);
+
+type Log = Rc<RefCell<Vec<usize>>>;
+type Pool = ObjectPool<Object, Source>;
+
+/// Logs its number when dropped, then runs its last will.
+struct Object {
+    number: usize,
+    log: Log,
+    will: Option<Box<dyn FnOnce()>>,
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        self.log.borrow_mut().push(self.number);
+        self.will.take().into_iter().for_each(|will| will());
+    }
+}
+
+fn object(number: usize, log: &Log) -> Object {
+    Object {
+        number,
+        log: Rc::clone(log),
+        will: None,
+    }
+}
+
+fn pool_of_pairs(placement: Placement) -> Pool {
+    let pool = ObjectPool::new_in(Source::new(placement));
+    pool.set_next_size(2);
+    pool
+}
+
+fn leave(pool: &Pool, number: usize, log: &Log) -> NonNull<Object> {
+    PoolBox::into_raw(pool.construct(object(number, log)))
+}
+
+fn bequeath(object: NonNull<Object>, will: impl FnOnce() + 'static) {
+    // SAFETY: the tests call this on live objects that nothing else refers to.
+    unsafe { (*object.as_ptr()).will = Some(Box::new(will)) };
+}
+
+/// Fills a pool that stays in one place, tears it down in each way, and returns the drops.
+fn torn_down(placement: Placement, build: impl Fn(&'static Pool, &Log)) -> Vec<usize> {
+    let [cleared, dropped] = [true, false].map(|clear| {
+        let log = Log::default();
+        let pool = Box::into_raw(Box::new(pool_of_pairs(placement)));
+        // SAFETY: only destructors keep the reference, and the pool allows for them.
+        unsafe {
+            build(&*pool, &log);
+            if clear {
+                (*pool).clear();
+                (*pool).validate();
+                assert_eq!((*pool).stats().in_use, 0);
+            }
+            drop(Box::from_raw(pool));
+        }
+        log.take()
+    });
+    assert_eq!(cleared, dropped);
+    dropped
+}
+
+#[test]
+fn leftovers_are_dropped_in_address_order() {
+    let build = |pool: &Pool, log: &Log| {
+        let objects = [0, 1, 2, 3, 4, 5].map(|number| leave(pool, number, log));
+        // SAFETY: it is live.
+        unsafe { pool.destroy(objects[3]) };
+    };
+    assert_eq!(torn_down(Placement::Ascending, build), [3, 0, 1, 2, 4, 5]);
+    assert_eq!(torn_down(Placement::Descending, build), [3, 2, 4, 5, 0, 1]);
+    assert_eq!(torn_down(Placement::Ascending, |_, _| {}), []);
+}
+
+#[test]
+fn a_sibling_destroyed_during_teardown_is_dropped_once() {
+    for (parent, child, order) in [(0, 2, [0, 2, 1]), (2, 0, [0, 1, 2])] {
+        let drops = torn_down(Placement::Ascending, |pool, log| {
+            let objects = [0, 1, 2].map(|number| leave(pool, number, log));
+            // SAFETY: the child has no other owner.
+            bequeath(objects[parent], move || unsafe {
+                pool.destroy(objects[child])
+            });
+        });
+        assert_eq!(drops, order);
+    }
+}
+
+#[test]
+fn objects_that_destroy_each_other_are_dropped_once() {
+    let drops = torn_down(Placement::Ascending, |pool, log| {
+        let [first, second] = [0, 1].map(|number| leave(pool, number, log));
+        // SAFETY: teardown reaches `first` before either will runs.
+        unsafe {
+            bequeath(first, move || pool.destroy(second));
+            bequeath(second, move || pool.destroy(first));
+        }
+    });
+    assert_eq!(drops, [0, 1]);
+}
+
+#[test]
+fn a_slice_dropped_during_teardown_is_dropped_once() {
+    for (placement, order) in [
+        (Placement::Ascending, [0, 1, 2, 3]),
+        (Placement::Descending, [1, 2, 3, 0]),
+    ] {
+        let drops = torn_down(placement, |pool, log| {
+            let owner = leave(pool, 0, log);
+            let slice = pool.construct_slice(3, |index| object(index + 1, log));
+            bequeath(owner, move || drop(slice));
+        });
+        assert_eq!(drops, order);
+    }
+}
+
+#[test]
+fn what_destructors_build_during_teardown_is_dropped_too() {
+    fn breed(pool: &'static Pool, parent: NonNull<Object>, number: usize, log: &Log) {
+        let log = Rc::clone(log);
+        bequeath(parent, move || {
+            let passing = pool.construct(object(100 + number, &log));
+            // SAFETY: teardown has got to the parent, so this does nothing.
+            unsafe { pool.destroy(parent) };
+            assert_eq!(log.borrow().last(), Some(&number));
+            drop(passing);
+            pool.release_memory();
+            if number < 49 {
+                breed(pool, leave(pool, number + 1, &log), number + 1, &log);
+            }
+        });
+    }
+    for placement in [Placement::Ascending, Placement::Descending] {
+        let drops = torn_down(placement, |pool, log| {
+            let vacated = pool.construct(object(999, log));
+            breed(pool, leave(pool, 0, log), 0, log);
+            drop(vacated);
+        });
+        assert_eq!(
+            drops[1..],
+            Vec::from_iter((0..50).flat_map(|number| [number, 100 + number]))
+        );
+    }
+}
+
+#[test]
+fn a_panicking_initialiser_leaves_its_slot_to_the_next() {
+    let (pool, log) = (pool_of_pairs(Placement::Ascending), Log::default());
+    for number in 0..5 {
+        let attempted = Cell::new(0);
+        // SAFETY: it never returns.
+        let attempt = || unsafe {
+            pool.construct_in_place(|slot| {
+                attempted.set(slot.as_ptr().addr());
+                panic!("no");
+            })
+        };
+        assert_eq!(panic_text(attempt), "no");
+        assert_eq!(leave(&pool, number, &log).addr().get(), attempted.get());
+    }
+    drop(pool);
+    assert_eq!(*log.borrow(), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn initialisers_may_call_the_pool() {
+    let pool = ObjectPool::with_sizes(1, 0);
+    let outer = pool.construct_with(|| {
+        PoolBox::into_inner(pool.construct(1)) + usize::from(pool.release_memory())
+    });
+    let slice = pool.construct_slice(3, |index| pool.construct_slice(index, |_| 5).iter().sum());
+    assert_eq!((*outer, &*slice), (2, &[0, 5, 10][..]));
+}
+
+#[test]
+fn an_iterator_that_lies_about_its_length_loses_nothing() {
+    struct Liar(std::vec::IntoIter<Rc<()>>);
+    impl Iterator for Liar {
+        type Item = Rc<()>;
+        fn next(&mut self) -> Option<Rc<()>> {
+            self.0.next()
+        }
+    }
+    impl ExactSizeIterator for Liar {
+        fn len(&self) -> usize {
+            3
+        }
+    }
+    let (pool, shared) = (ObjectPool::new(), Rc::new(()));
+    let liar = |items| Liar(vec![Rc::clone(&shared); items].into_iter());
+    assert!(panic_text(|| pool.construct_from_iter(liar(2))).contains("shorter"));
+    assert_eq!(pool.construct_from_iter(liar(9)).len(), 3);
+    assert_eq!((Rc::strong_count(&shared), pool.stats().in_use), (1, 0));
+}
+
+#[test]
+fn exhaustion_gives_the_input_back() {
+    let mut bytes = [MaybeUninit::uninit(); 400];
+    let pool = ObjectPool::new_in(Buffer::new(&mut bytes));
+    let held = Vec::from_iter(std::iter::from_fn(|| pool.try_construct(1u64).ok()));
+    assert!(held.len() >= 32);
+    assert_eq!(pool.try_construct(7).unwrap_err().into_inner(), 7);
+    assert_eq!(
+        pool.try_construct_from_iter([1, 2])
+            .unwrap_err()
+            .into_inner()
+            .len(),
+        2
+    );
+    assert!(
+        pool.try_construct_with(|| unreachable!()).is_err()
+            && pool.try_construct_from_slice(&[1]).is_err()
+    );
+    assert!(
+        pool.try_construct_slice(usize::MAX, |_| unreachable!())
+            .is_err()
+    );
+    assert_eq!(
+        panic_text(|| pool.construct(1)),
+        "the pool is out of memory"
+    );
+    assert!(pool.construct_from_slice(&[]).is_empty());
+}
+
+#[test]
+fn sizes_and_limits_reach_the_pool() {
+    let pool = ObjectPool::<u64>::with_sizes(4, 6);
+    pool.reserve(3).unwrap();
+    assert_eq!(
+        (pool.stats().capacity, pool.next_size(), pool.max_size()),
+        (4, 6, 6)
+    );
+    pool.set_byte_limit(0);
+    assert!(pool.reserve(5).is_err() && pool.try_set_next_size(0).is_err());
+}
+
+#[test]
+fn zero_sized_values_are_counted_and_dropped() {
+    thread_local!(static DROPS: Cell<usize> = const { Cell::new(0) });
+    #[repr(align(32))]
+    struct Nothing;
+    impl Drop for Nothing {
+        fn drop(&mut self) {
+            DROPS.set(DROPS.get() + 1);
+        }
+    }
+    let mut pool = ObjectPool::new();
+    PoolBox::leak(pool.construct(Nothing));
+    let mut slice = pool.construct_slice(1000, |_| Nothing);
+    slice.truncate(10);
+    assert!(slice.as_ptr().is_aligned() && pool.is_from(slice.as_ptr()));
+    std::mem::forget(slice);
+    assert_eq!((DROPS.get(), pool.iter_mut().count()), (990, 11));
+    drop(pool);
+    assert_eq!(DROPS.get(), 1001);
+}
+
+#[test]
+fn leaked_slices_of_plain_data_are_visited_element_by_element() {
+    fn visit<T: Copy + PartialEq + std::fmt::Debug>(values: [T; 5]) -> usize {
+        let mut pool = ObjectPool::new();
+        PoolBox::leak(pool.construct(values[0]));
+        PoolBox::leak(pool.construct_from_slice(&values[1..4]));
+        PoolBox::leak(pool.construct(values[4]));
+        assert_eq!(Vec::from_iter(pool.iter_mut().map(|value| *value)), values);
+        let chunks = pool.stats().in_use;
+        pool.clear();
+        assert_eq!(pool.iter_mut().count(), 0);
+        chunks
+    }
+    visit([1u8, 2, 3, 4, 5]);
+    visit([[1u16; 7], [2; 7], [3; 7], [4; 7], [5; 7]]);
+    assert_eq!(visit([1u64, 2, 3, 4, 5]), 5, "whole words need no header");
+}
+
+#[test]
+fn over_aligned_objects_destroyed_oldest_first() {
+    #[repr(align(64))]
+    struct Line(usize);
+    let pool = ObjectPool::new();
+    let objects = Vec::from_iter((0..scaled(40_000)).map(|number| pool.construct(Line(number))));
+    for (number, object) in objects.into_iter().enumerate() {
+        assert!((&raw const *object).is_aligned() && object.0 == number);
+    }
+    assert!(pool.release_memory() && pool.stats().bytes_held == 0);
+}
+
+#[test]
+#[expect(clippy::mutable_key_type, reason = "the pool is not part of the hash")]
+fn boxes_forward_to_their_values() {
+    let pool = ObjectPool::new();
+    let (one, two) = (pool.construct(1), pool.construct(2));
+    assert!(one < two && one != two && one.cmp(&two).is_lt());
+    assert_eq!(format!("{one} {two:?} {one:p}"), format!("1 2 {:p}", &*one));
+    assert!(HashSet::from([one, two]).contains(&2));
+
+    let mut slice = pool.construct_from_iter(1..4);
+    for value in &mut slice {
+        *value *= 2;
+    }
+    slice.as_mut()[0] = 0;
+    assert_eq!(Vec::from_iter(&slice), [&0, &4, &6]);
+
+    let ranges = ObjectPool::new();
+    assert_eq!(ranges.construct(0..3).rev().collect::<Vec<_>>(), [2, 1, 0]);
+}
