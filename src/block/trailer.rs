@@ -32,11 +32,16 @@ pub(crate) struct Trailer {
     first_leaf: u32,
     unused_lanes: u8,
     align_log2: u8,
+    /// The bytes of the block after the index.
+    padding: u8,
     height: Cell<u8>,
 }
 
 // The index adds up to 48 bytes more than its 2 bits a chunk, and the promise is 128 a block.
 static_assertions::const_assert!(size_of::<Trailer>() <= 80);
+
+/// Room for aligning the trailer. Every block has it, so that no two chunk counts share a layout.
+const MOST_PADDING: usize = align_of::<Trailer>().saturating_sub(align_of::<*const u8>());
 
 /// The most chunks in a block, so that the sizes of its index fit the trailer's fields.
 pub(crate) const MOST_CHUNKS: usize = (1usize << 30).saturating_mul(Word::BITS as usize);
@@ -65,8 +70,7 @@ pub(crate) const fn block_layout(chunks: usize, alloc_size: usize, align: usize)
         return None;
     }
     let (bitmap_words, groups, _) = index_sizes(chunks);
-    let size: usize =
-        bytes.next_multiple_of(align_of::<Trailer>()) + trailer_size(bitmap_words, groups);
+    let size: usize = bytes + MOST_PADDING + trailer_size(bitmap_words, groups);
     let align: usize = if align > align_of::<Trailer>() {
         align
     } else {
@@ -111,8 +115,9 @@ impl Block {
     pub(crate) unsafe fn new(start: NonNull<u8>, chunks: usize, layout: Layout) -> Self {
         let (bitmap_words, groups, shape) = index_sizes(chunks);
         let size: usize = trailer_size(bitmap_words, groups);
-        // SAFETY: `layout` ends with `size` bytes of bookkeeping, aligned for a `Trailer`.
-        let trailer: NonNull<Trailer> = unsafe { start.add(layout.size() - size) }.cast();
+        let padding: usize = (layout.size() - size) % align_of::<Trailer>();
+        // SAFETY: `layout` ends with room for `size` bytes of bookkeeping, aligned for a `Trailer`.
+        let trailer: NonNull<Trailer> = unsafe { start.add(layout.size() - size - padding) }.cast();
         let fields: Trailer = Trailer {
             start,
             chunks,
@@ -126,6 +131,7 @@ impl Block {
             first_leaf: shape.first_leaf as u32,
             unused_lanes: shape.unused_lanes as u8,
             align_log2: layout.align().trailing_zeros() as u8,
+            padding: padding as u8,
             height: Cell::new(1),
         };
         // SAFETY: those bytes are ours.
@@ -167,7 +173,8 @@ impl Block {
     #[inline]
     pub(crate) fn layout(self) -> Layout {
         let size: usize = self.trailer.addr().get() - self.start.addr().get()
-            + trailer_size(self.bitmap_words as usize, self.summary_groups as usize);
+            + trailer_size(self.bitmap_words as usize, self.summary_groups as usize)
+            + usize::from(self.padding);
         // SAFETY: this undoes what `new` did to a valid layout.
         unsafe { Layout::from_size_align_unchecked(size, 1 << self.align_log2) }
     }

@@ -79,14 +79,15 @@ impl PoolConfig {
     /// The layout that a block of `chunks` chunks is requested with, or `None` if there can be no
     /// such block. O(log chunks).
     pub fn block_layout(&self, chunks: usize) -> Option<Layout> {
-        block::block_layout(chunks, self.alloc_size()?, self.align).filter(|_| chunks > 0)
+        block::block_layout(chunks, self.alloc_size()?, self.align)
+            .filter(|_| (1..=block::MOST_CHUNKS).contains(&chunks))
     }
 
     /// The most chunks whose block fits in `layout`'s size. For a layout that a pool asks its
     /// source for, that is the number the block will have. O(log² size).
     pub fn chunks_in(&self, layout: Layout) -> usize {
         self.alloc_size().map_or(0, |alloc_size| {
-            block::chunks_in(layout.size(), alloc_size, self.align)
+            block::chunks_in(layout.size(), alloc_size, self.align).min(block::MOST_CHUNKS)
         })
     }
 }

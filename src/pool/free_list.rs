@@ -50,6 +50,20 @@ impl FreeList {
         self.sorted_for(length)?.take_aligned_run(length, align)
     }
 
+    /// Like `take_aligned_run`, but overlooks no free run.
+    pub(crate) fn take_any_aligned_run(
+        &mut self,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        self.sorted_for(length)?.take_any_aligned_run(length, align)
+    }
+
+    /// The length of free run that `take_aligned_run` is sure to use.
+    pub(crate) fn with_slack(&self, length: usize, align: usize) -> usize {
+        self.tail.with_slack(length, align)
+    }
+
     /// Lengthens the run at `first` if the chunks after it are free.
     ///
     /// # Safety

@@ -64,7 +64,7 @@ impl RawPool {
     ) -> Option<NonNull<u8>> {
         self.list
             .take_run(chunks)
-            .or_else(|| self.grow(chunks, 1, source))
+            .or_else(|| self.grow(chunks, chunks, 1, source))
     }
 
     /// Takes a run of `chunks` chunks aligned to `align`; `None` for 0 or a bad alignment.
@@ -77,23 +77,28 @@ impl RawPool {
         if !align.is_power_of_two() {
             return None;
         }
+        // A new block has slack, or the quick search would not find it again once it is free.
+        let roomy: usize = self.list.with_slack(chunks, align);
         self.list
             .take_aligned_run(chunks, align)
-            .or_else(|| self.grow(chunks, align, source))
+            .or_else(|| self.grow(chunks, roomy, align, source))
+            .or_else(|| self.list.take_any_aligned_run(chunks, align))
+            .or_else(|| (roomy > chunks).then(|| self.grow(chunks, chunks, align, source))?)
     }
 
-    /// Adds a block and takes its first `chunks` chunks; `None` for 0.
+    /// Adds a block of at least `least` chunks and takes its first `chunks`; `None` for 0.
     #[cold]
     fn grow(
         &mut self,
         chunks: usize,
+        least: usize,
         align: usize,
         source: &mut impl UserAllocator,
     ) -> Option<NonNull<u8>> {
         if chunks == 0 {
             return None;
         }
-        let block: Block = self.growth.acquire(chunks, align, source)?;
+        let block: Block = self.growth.acquire(least, align, source)?;
         self.list.add_block(block, chunks);
         Some(block.start())
     }

@@ -129,6 +129,7 @@ impl<A: UserAllocator> Pool<A> {
     /// Takes the lowest run of chunks that holds `n` elements of
     /// [`requested_size`](Self::requested_size) bytes, packed, adding a block if there is none.
     /// `None` means that `n` is 0 or that no block could be had, and no chunk or size has changed.
+    /// The search sorts the free list even if it fails, as does any call that needs address order.
     /// Logarithmic + n/64.
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
@@ -141,9 +142,12 @@ impl<A: UserAllocator> Pool<A> {
     /// `align`; `None` if that is not a power of two. It is freed like any other run.
     ///
     /// It uses the lowest free run that is long enough if that has room once aligned, else the
-    /// lowest that would have room wherever it began, else a new block with that alignment.
-    /// Logarithmic + n/64, and again for each block passed over because none of its chunks is so
-    /// aligned.
+    /// lowest that would have room wherever it began, else a new block that large. Only if that is
+    /// refused does it try every free run.
+    ///
+    /// Until then it is logarithmic + n/64, and that again for each block it passes over because
+    /// none of the block's chunks is so aligned. No block is passed over if [`PoolConfig::align`]
+    /// is at least `align`, or is the largest power of two that divides the chunk size.
     #[must_use = "the run stays in use until it is freed"]
     pub fn ordered_malloc_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
         self.raw

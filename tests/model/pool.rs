@@ -288,15 +288,38 @@ impl Model {
         let chunks = self.sort_for(n);
         let address = got.map(|run| run.addr().get());
         assert_eq!(address.unwrap_or(0) % align, 0);
+        let period = (align >> self.stride.trailing_zeros()).max(1);
+        let aligned = |start: usize| {
+            (0..period)
+                .map(|skip| start + skip * self.stride)
+                .any(|address| address % align == 0)
+        };
+        let roomy_was_free = chunks > 0 && self.first_fit(chunks + period - 1).is_some_and(aligned);
         let reused = address.filter(|&address| self.flags(address, chunks).is_some());
-        if reused.is_none() && chunks > 0 {
-            // A run with room for every possible misalignment must not be overlooked.
-            let roomy = self.first_fit(chunks + (align >> self.stride.trailing_zeros()).max(1) - 1);
-            assert!(roomy.is_none_or(|start| {
-                (0..align).all(|skip| (start + skip * self.stride) % align != 0)
-            }));
+        let asked = !self.source.books().events.is_empty();
+        assert!(!roomy_was_free || reused.is_some() && !asked);
+
+        let mut expected = reused;
+        if chunks > 0 && (asked || reused.is_none()) {
+            expected = self.expect_growth(chunks + period - 1, align).or(reused);
         }
-        let expected = reused.or_else(|| self.expect_growth(chunks, align));
+        if chunks > 0 && expected.is_none() {
+            let starts: Vec<usize> = self
+                .free_chunks()
+                .filter(|address| address % align == 0)
+                .collect();
+            let mut has_room = |start| {
+                self.flags(start, chunks)
+                    .is_some_and(|flags| !flags.contains(&false))
+            };
+            assert!(
+                !starts.into_iter().any(&mut has_room),
+                "a free run was overlooked"
+            );
+            expected = (period > 1)
+                .then(|| self.expect_growth(chunks, align))
+                .flatten();
+        }
         self.accept(got, expected, chunks);
     }
 
@@ -367,8 +390,8 @@ impl Model {
             .rev()
             .find(fits)
             .filter(|_| least > 0);
-        for event in self.source.take_events() {
-            let chunks = next.expect("a request too many");
+        while let Some(chunks) = next {
+            let event = self.source.books().events.remove(0);
             let layout = self
                 .config
                 .block_layout(chunks)
@@ -390,7 +413,6 @@ impl Model {
             assert_eq!(event, Event::Refused(layout));
             next = (chunks > least).then(|| (chunks / 2).max(least));
         }
-        assert_eq!(next, None, "gave up early");
         None
     }
 

@@ -306,7 +306,6 @@ fn over_aligned_objects_destroyed_oldest_first() {
 }
 
 #[test]
-#[expect(clippy::mutable_key_type, reason = "the pool is not part of the hash")]
 fn boxes_forward_to_their_values() {
     let pool = ObjectPool::new();
     let (one, two) = (pool.construct(1), pool.construct(2));

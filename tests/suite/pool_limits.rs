@@ -109,3 +109,17 @@ fn setters_refuse_or_clamp_what_no_block_can_be() {
     take(&mut pool, 1);
     assert_eq!((pool.requested_size(), pool.next_size()), (1024, 64));
 }
+
+#[test]
+fn aligned_runs_reuse_their_block() {
+    for byte_limit in [usize::MAX, 2000] {
+        let mut pool = Pool::with_config(PoolConfig::new(16).max_size(32).byte_limit(byte_limit));
+        take(&mut pool, 1);
+        for _ in 0..100 {
+            let run = pool.ordered_malloc_aligned(20, 4096).unwrap();
+            // SAFETY: it was just taken.
+            unsafe { pool.ordered_free_n(run, 20) };
+        }
+        assert!(pool.stats().blocks <= 2);
+    }
+}

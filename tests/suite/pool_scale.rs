@@ -75,3 +75,21 @@ fn a_long_run_freed_in_any_order_is_found_whole() {
     }
     assert_eq!(pool.stats().blocks, 1);
 }
+
+#[test]
+fn shortening_a_long_run_does_not_send_the_next_search_along_it() {
+    let chunks = scaled(1 << 20);
+    let mut pool = Pool::with_sizes(8, chunks + 1, 0);
+    let taken = take(&mut pool, chunks + 1);
+    // SAFETY: each is freed once.
+    taken[..chunks]
+        .iter()
+        .for_each(|&chunk| unsafe { pool.ordered_free(chunk) });
+    for (index, &chunk) in taken[..chunks / 4].iter().enumerate() {
+        assert_eq!(
+            pool.ordered_malloc_n_within_capacity(chunks - index + 1),
+            None
+        );
+        assert_eq!(pool.malloc(), Some(chunk));
+    }
+}

@@ -212,7 +212,7 @@ fn prefilled_chunks_lose_only_their_first_word() {
 
 #[test]
 fn bookkeeping_is_within_two_bits_a_chunk_and_128_bytes() {
-    let config = PoolConfig::new(8);
+    let config = PoolConfig::new(1);
     let edges = (12..27).flat_map(|power| {
         [
             (1 << power) - 1,
@@ -224,7 +224,7 @@ fn bookkeeping_is_within_two_bits_a_chunk_and_128_bytes() {
     for chunks in (1..scaled(40_000)).chain(edges) {
         let layout = config.block_layout(chunks).unwrap();
         assert!(
-            layout.size() - chunks * 8 <= chunks / 4 + 128,
+            layout.size() - chunks * size_of::<usize>() <= chunks / 4 + 128,
             "{chunks} chunks: {layout:?}"
         );
         assert_eq!(config.chunks_in(layout), chunks);

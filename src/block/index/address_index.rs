@@ -196,15 +196,9 @@ impl AddressIndex {
     }
 
     fn search_lowest(&mut self) -> Option<NonNull<u8>> {
-        if let Some(mut block) = self
-            .word_block
-            .filter(|_| self.word != NonNull::from(&NO_CHUNKS))
-        {
+        if let Some((mut block, index)) = self.cursor() {
             // Most often it is in the very next word.
-            let mut next: usize = self
-                .stride
-                .index_of(self.word_base.addr().get() - block.address())
-                + BITS;
+            let mut next: usize = index + BITS;
             if next >= block.chunks() {
                 (block, next) = (block.next()?, 0);
             }
@@ -252,32 +246,63 @@ impl AddressIndex {
         Some(first)
     }
 
+    /// The length of run that holds `length` aligned chunks wherever in it they fall.
+    pub(crate) fn with_slack(&self, length: usize, align: usize) -> usize {
+        length.saturating_add(self.stride.period(align) - 1)
+    }
+
     /// Takes `length` adjacent free chunks, the first of them aligned to `align`.
     ///
     /// Trying every run would be a linear walk. So it tries the first that is long enough, and then
-    /// the first that is long enough wherever its aligned chunks fall.
+    /// the first that has slack to spare.
     pub(crate) fn take_aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
-        for needed in [length, length.saturating_add(self.stride.period(align) - 1)] {
-            let mut from: usize = 0;
-            while let Some(Fit { place, run, .. }) = self.first_fit(from, needed) {
-                let index: usize = run.start;
-                let first: NonNull<u8> = self.chunk(place.block, index);
-                let Some(skipped) = self.stride.steps_to_align(first.addr().get(), align) else {
-                    from = place.block.address() + 1;
-                    continue;
-                };
-                let run: Range<usize> = index..(index + skipped).saturating_add(length);
-                if !place.block.is_free(run.clone()) {
-                    break;
+        [length, self.with_slack(length, align)]
+            .into_iter()
+            .find_map(|needed| {
+                let mut fit: Fit = self.first_fit(0, needed)?;
+                while self
+                    .stride
+                    .steps_to_align(fit.place.block.address(), align)
+                    .is_none()
+                {
+                    fit = self.first_fit(fit.place.block.address() + 1, needed)?;
                 }
-                self.remove(place, run);
-                if skipped > 0 {
-                    self.insert_run(first, skipped);
-                }
-                return Some(self.chunk(place.block, index + skipped));
-            }
+                self.take_aligned_from(fit.place.block, fit.run.start, length, align)
+            })
+    }
+
+    /// Like `take_aligned_run`, but tries every free run.
+    pub(crate) fn take_any_aligned_run(
+        &mut self,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        self.blocks().find_map(|block| {
+            block
+                .free_runs()
+                .find_map(|run| self.take_aligned_from(block, run.start, length, align))
+        })
+    }
+
+    /// Takes an aligned part of the free run that begins at chunk `index`, if it has room.
+    fn take_aligned_from(
+        &mut self,
+        block: Block,
+        index: usize,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        let first: NonNull<u8> = self.chunk(block, index);
+        let skipped: usize = self.stride.steps_to_align(first.addr().get(), align)?;
+        let run: Range<usize> = index..(index + skipped).saturating_add(length);
+        if !block.is_free(run.clone()) {
+            return None;
         }
-        None
+        self.remove(self.directory.place_of(block), run);
+        if skipped > 0 {
+            self.insert_run(first, skipped);
+        }
+        Some(self.chunk(block, index + skipped))
     }
 
     /// Takes the chunks that make the run at `first` go from `length` to `new_length`, if they are
@@ -329,12 +354,32 @@ impl AddressIndex {
             lowest.is_none_or(|chunk| chunk.addr().get() >= self.floor),
             "floor"
         );
-        if self.word != NonNull::from(&NO_CHUNKS) {
+        if let Some((block, index)) = self.cursor() {
             assert!(
                 self.word_base.addr().get() < self.floor,
                 "cursor above the floor"
             );
+            assert_ne!(
+                block.bitmap().word(index / BITS),
+                Word::MAX,
+                "cursor on a full word"
+            );
+            if let Some(above) = block.free_run_from(index + BITS) {
+                assert!(block.has_witness(above), "no witness above the cursor");
+            }
         }
+    }
+
+    /// The cursor's block, and the chunk that its lowest bit stands for.
+    fn cursor(&self) -> Option<(Block, usize)> {
+        let block: Block = self
+            .word_block
+            .filter(|_| self.word != NonNull::from(&NO_CHUNKS))?;
+        Some((
+            block,
+            self.stride
+                .index_of(self.word_base.addr().get() - block.address()),
+        ))
     }
 
     fn remove(&mut self, place: Place, run: Range<usize>) {
@@ -376,7 +421,7 @@ impl AddressIndex {
         longest: usize,
         length: usize,
     ) -> Option<(Place, usize)> {
-        place.block.correct(word, longest);
+        place.block.pass_over(word, longest);
         self.directory.update(place);
         match place.block.summary().next(word, bound_of(length)) {
             Some(next) => Some((place, next)),

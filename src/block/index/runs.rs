@@ -131,8 +131,21 @@ impl Block {
 
     /// Records that the longest run which touches `word` has `longest` chunks.
     #[inline(always)]
-    pub(super) fn correct(self, word: usize, longest: usize) {
+    fn correct(self, word: usize, longest: usize) {
         self.bound.set(self.summary().set(word, bound_of(longest)));
+    }
+
+    /// Corrects a `word` that misled a search. A full word hands its run on to the run's last word;
+    /// if every word kept it, taking one chunk would make them all overstate.
+    pub(super) fn pass_over(self, word: usize, longest: usize) {
+        if self.bitmap().word(word) != Word::MAX {
+            return self.correct(word, longest);
+        }
+        self.correct(word, 0);
+        self.raise(
+            (self.bitmap().stretch_end(word * BITS) - 1) / BITS,
+            bound_of(longest),
+        );
     }
 
     /// Makes `word` a witness for runs up to `bound`.
@@ -170,12 +183,13 @@ impl Block {
         assert_eq!(summary.validate(), self.bound.get(), "bound of a block");
         for run in self.free_runs() {
             assert!(run.end <= self.chunks(), "a free chunk beyond the block");
-            let mut words = run.start / BITS..=(run.end - 1) / BITS;
-            assert!(
-                words.any(|word| summary.get(word) >= bound_of(run.len())),
-                "no witness for {run:?}"
-            );
+            assert!(self.has_witness(run.clone()), "no witness for {run:?}");
         }
+    }
+
+    pub(super) fn has_witness(self, run: Range<usize>) -> bool {
+        (run.start / BITS..=(run.end - 1) / BITS)
+            .any(|word| self.summary().get(word) >= bound_of(run.len()))
     }
 
     /// The first free run at or above chunk `from`.
