@@ -99,7 +99,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     #[inline]
     #[track_caller]
     pub fn construct(&self, value: T) -> PoolBox<'_, T> {
-        self.construct_with(|| value)
+        or_panic(self.try_construct(value))
     }
 
     /// Like [`construct`](Self::construct), at the same cost, but gives `value` back on failure.

@@ -58,18 +58,29 @@ impl Slots {
         }
     }
 
+    /// Like `pool.borrow_mut()`, but without the two stores that record the borrow.
+    ///
+    /// # Safety
+    /// `action` calls neither the source nor any other code that could reach this pool.
+    #[inline(always)]
+    pub(super) unsafe fn briefly<R>(&self, action: impl FnOnce(&mut RawPool) -> R) -> R {
+        drop(self.pool.borrow_mut());
+        // SAFETY: it is not borrowed now, and by the caller's promise will not be meanwhile.
+        action(unsafe { &mut *self.pool.as_ptr() })
+    }
+
     /// # Safety
     /// `slot` is a slot of this pool that is in use, and is not used again.
     #[inline]
     pub(super) unsafe fn free(&self, slot: NonNull<u8>) {
-        let list = &mut self.pool.borrow_mut().list;
-        if self.ordered {
+        let free = |pool: &mut RawPool| match self.ordered {
             // SAFETY: the caller's promise.
-            unsafe { list.insert(slot) }
-        } else {
+            true => unsafe { pool.list.insert(slot) },
             // SAFETY: the caller's promise.
-            unsafe { list.push(slot) }
-        }
+            false => unsafe { pool.list.push(slot) },
+        };
+        // SAFETY: freeing runs no one else's code.
+        unsafe { self.briefly(free) }
     }
 
     /// Whether teardown has dropped, or is dropping, what `pointer` points to.

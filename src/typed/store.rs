@@ -1,6 +1,7 @@
 //! What the two typed pools share: slots, and the source behind them.
 
 use core::cell::RefCell;
+use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
 use super::slots::Slots;
@@ -29,7 +30,9 @@ impl<A: UserAllocator> Store<A> {
 
     #[inline]
     pub(super) fn take(&self) -> Result<NonNull<u8>, OutOfMemory> {
-        let ready: Option<NonNull<u8>> = self.slots.pool.borrow_mut().list.pop_ready();
+        // SAFETY: taking a chunk that is ready runs no one else's code.
+        let ready: Option<NonNull<u8>> =
+            unsafe { self.slots.briefly(|pool| pool.list.pop_ready()) };
         ready
             .or_else(|| self.search_or_grow())
             .ok_or(OutOfMemory(()))
@@ -38,8 +41,11 @@ impl<A: UserAllocator> Store<A> {
     /// Moves `value`, of the type that the store was built for, into a slot.
     #[inline]
     pub(super) fn put<T>(&self, value: T) -> Result<NonNull<T>, OutOfMemory<T>> {
+        // A value that unwinding may have to drop is kept on the stack, and copying it from there
+        // stalls. So a block source that panics leaks it.
+        let value: ManuallyDrop<T> = ManuallyDrop::new(value);
         let Ok(slot) = self.take() else {
-            return Err(OutOfMemory(value));
+            return Err(OutOfMemory(ManuallyDrop::into_inner(value)));
         };
         // SAFETY: the slot fits a `T` and is ours alone.
         unsafe { slot.cast().write(value) };
