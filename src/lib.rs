@@ -12,11 +12,23 @@ mod block;
 mod compile_fail;
 mod error;
 mod pool;
+mod shared;
 mod storage;
 mod typed;
+
+/// The crate whose `RawMutex` trait a lock implements.
+pub use lock_api;
 
 pub use block::{Buffer, GlobalSource, Heap, PodPtr, UserAllocator};
 pub use error::{ConfigError, OutOfMemory};
 pub use pool::{Pool, PoolConfig, Stats};
+#[cfg(feature = "std")]
+pub use shared::TwoLevelAllocator;
+pub use shared::{
+    DefaultLock, NullLock, OomHandler, OwnedTwoLevelAllocator, SingletonBox, SingletonPool,
+    SingletonRef,
+};
+#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+pub use shared::{FastPoolAllocator, PoolAllocator};
 pub use storage::SimpleSegregatedStorage;
 pub use typed::{MemoryPool, ObjectPool, PoolBox, TypedPool};

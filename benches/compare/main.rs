@@ -1,7 +1,7 @@
 //! Times segpool and its peers on the same seeded work, and prints Markdown.
 //!
 //! ```text
-//! cargo bench
+//! cargo bench --features allocator-api2
 //! cargo bench -- Runs trace          only the sections and rows with one of these words
 //! cargo bench -- --without=boost     leave out boost, glibc, mimalloc or jemalloc
 //! ```

@@ -70,6 +70,9 @@ pub fn sections() -> Vec<(&'static str, Vec<Row>)> {
         ("Runs", runs()),
         ("ObjectPool", object_pool()),
         ("MemoryPool", memory_pool()),
+        ("Allocators", allocators()),
+        ("SingletonPool", singleton()),
+        ("Vectors", vectors()),
         ("Growth", growth()),
     ]
 }
@@ -219,6 +222,71 @@ fn memory_pool() -> Vec<Row> {
     let rows = targeted.chain(freed(1_000_000, ", 1,000,000 live"));
     rows.map(|row| row.beside(&["slab", "Box", "bumpalo", "shared_arena"]))
         .collect()
+}
+
+fn node_works() -> [(&'static str, Work); 3] {
+    [
+        ("nodes, 1 thread", Work::nodes(1, 1000)),
+        ("nodes, 2 threads", Work::nodes(2, 1000)),
+        ("producer and consumer", Work::counted("handoff", 1000)),
+    ]
+}
+
+fn allocators() -> Vec<Row> {
+    let mut rows: Vec<Row> = Vec::new();
+    for (title, work) in node_works() {
+        for ours in ["TwoLevelAllocator", "FastPoolAllocator"] {
+            let peers = [
+                ("mimalloc", Within(1.0)),
+                ("boost::fast_pool_allocator", Faster(6.0)),
+                ("__pool_alloc", Faster(6.0)),
+            ];
+            let add = |row: Row, (peer, target)| {
+                if work.shape == "nodes" {
+                    row.against(peer, target)
+                } else {
+                    row.beside(&[peer])
+                }
+            };
+            rows.push(
+                peers
+                    .into_iter()
+                    .fold(Row::new(title, work.clone(), ours), add),
+            );
+        }
+    }
+    let beside: &[&str] = &[
+        "FastPoolAllocator",
+        "PoolAllocator",
+        "mimalloc",
+        "jemalloc",
+        "glibc",
+        "__pool_alloc",
+    ];
+    rows.extend(TRACES.map(|(title, file)| {
+        Row::new(title, Work::trace(file), "TwoLevelAllocator").beside(beside)
+    }));
+    rows
+}
+
+fn singleton() -> Vec<Row> {
+    node_works()
+        .map(|(title, work)| {
+            Row::new(title, work, "SingletonPool").against("boost::singleton_pool", Within(1.0))
+        })
+        .into()
+}
+
+fn vectors() -> Vec<Row> {
+    if !cfg!(feature = "allocator-api2") {
+        eprintln!("Leaving out the vectors; add --features allocator-api2");
+        return Vec::new();
+    }
+    let row = |ours| {
+        Row::new("1,000,000 pushes", Work::counted("pushes", 1_000_000), ours)
+            .against("System", Within(1.1))
+    };
+    ["PoolAllocator", "&MemoryPool"].map(row).into()
 }
 
 fn growth() -> Vec<Row> {

@@ -69,6 +69,15 @@ impl Work {
         }
     }
 
+    /// Like `batch` at random, on each of `threads` threads at once. The time is each thread's.
+    pub fn nodes(threads: u32, live: u32) -> Self {
+        Self {
+            shape: "nodes",
+            numbers: [vec![threads], permutation(live, Order::Random)].concat(),
+            operations: live as usize,
+        }
+    }
+
     /// Steps of a slot and a size in bytes; size 0 frees. `setup` runs once, and `round` again and
     /// again. The time is for each allocation in `round`.
     fn script(setup: &[[u32; 2]], round: &[[u32; 2]]) -> Self {

@@ -92,7 +92,8 @@ unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
     }
 }
 
-/// The default block source: the global allocator. It is a source only with the `alloc` feature.
+/// The default block source: the global allocator. Without the `alloc` feature there is none, and
+/// it refuses every block.
 #[doc(alias = "default_user_allocator_new_delete")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Heap;
@@ -125,6 +126,16 @@ unsafe impl UserAllocator for Heap {
         // SAFETY: the caller's promise.
         NonNull::new(unsafe { alloc::alloc::realloc(block.as_ptr(), layout, new_size) })
     }
+}
+
+// SAFETY: it gives out nothing.
+#[cfg(not(feature = "alloc"))]
+unsafe impl UserAllocator for Heap {
+    fn malloc(&mut self, _: Layout) -> Option<NonNull<u8>> {
+        None
+    }
+
+    unsafe fn free(&mut self, _: NonNull<u8>, _: Layout) {}
 }
 
 /// A block source that draws on any [`GlobalAlloc`], at that allocator's cost.

@@ -163,6 +163,16 @@ impl FreeList {
         })
     }
 
+    /// Sorts the list and returns its first chunk above `address`.
+    pub(crate) fn chunk_above(&mut self, address: usize) -> Option<NonNull<u8>> {
+        self.sorted().free_chunk_above(address)
+    }
+
+    /// The lowest block that starts above `address`.
+    pub(crate) fn block_above(&self, address: usize) -> Option<Block> {
+        self.tail.block_above(address)
+    }
+
     /// The number of chunks, free or not.
     #[inline]
     pub(crate) fn capacity(&self) -> usize {

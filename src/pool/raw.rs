@@ -193,6 +193,13 @@ impl RawPool {
             .map(|block| PodPtr::new(block, self.growth.alloc_size()))
     }
 
+    /// The lowest block that starts above `address`.
+    pub(crate) fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.list
+            .block_above(address)
+            .map(|block| PodPtr::new(block, self.growth.alloc_size()))
+    }
+
     pub(crate) fn validate(&self) {
         self.list.validate();
         let held: usize = self.blocks().map(|block| block.total_size()).sum();

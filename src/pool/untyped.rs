@@ -38,7 +38,7 @@ use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolConfig, Stats, UserAlloc
 #[doc(alias = "pool")]
 pub struct Pool<A: UserAllocator = Heap> {
     /// Invariant: all its blocks came from `source`.
-    raw: RawPool,
+    pub(crate) raw: RawPool,
     source: A,
 }
 
@@ -152,6 +152,17 @@ impl<A: UserAllocator> Pool<A> {
     pub fn ordered_malloc_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
         self.raw
             .malloc_aligned_run(self.raw.chunks_for(n), align, &mut self.source)
+    }
+
+    /// Takes `chunks` adjacent chunks aligned to `align`, by the cheapest call that can.
+    pub(crate) fn malloc_chunks(&mut self, chunks: usize, align: usize) -> Option<NonNull<u8>> {
+        if align > self.raw.growth.config().align.max(align_of::<usize>()) {
+            self.raw.malloc_aligned_run(chunks, align, &mut self.source)
+        } else if chunks == 1 {
+            self.malloc()
+        } else {
+            self.raw.malloc_run(chunks, &mut self.source)
+        }
     }
 
     /// Like [`malloc`](Self::malloc), at the same cost, but never adds a block.

@@ -1,6 +1,7 @@
 //! The classic fixed-block slot pool.
 
 use core::alloc::Layout;
+use core::cell::RefMut;
 use core::fmt;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
@@ -10,6 +11,7 @@ use super::slots::Slots;
 use super::store::Store;
 use crate::block::chunks_in;
 use crate::error::or_panic;
+use crate::pool::Supply;
 use crate::{Heap, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
 
 /// Slots for `T` in blocks of at most `BLOCK_SIZE` bytes, bookkeeping included.
@@ -37,6 +39,9 @@ use crate::{Heap, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
 /// drop(root);
 /// assert_eq!(pool.stats().in_use, 0);
 /// ```
+///
+/// With the `allocator-api2` feature `&MemoryPool` is an allocator for collections: what fits a slot
+/// takes one, and anything else goes to the block source.
 ///
 /// Other block sizes come from `Default`. One with no room for two slots does not compile:
 ///
@@ -66,7 +71,7 @@ impl<T> MemoryPool<T> {
 
 impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> {
     /// A slot holds a `T` or a link. This is the pool's `alloc_size`, known at compile time.
-    const SLOT: Layout = {
+    pub(crate) const SLOT: Layout = {
         #[repr(C)]
         union Slot<T> {
             value: core::mem::ManuallyDrop<T>,
@@ -140,7 +145,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             _ => {
                 let layout =
                     Layout::from_size_align(n.checked_mul(Self::SLOT.size())?, Self::SLOT.align());
-                self.store.supply.borrow_mut().malloc_large(layout.ok()?)
+                self.supply().malloc_large(layout.ok()?)
             }
         };
         slots.map(NonNull::cast)
@@ -165,7 +170,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
                     .push_run(slots.cast(), n)
             },
             // SAFETY: the caller's promise.
-            _ => unsafe { self.store.supply.borrow_mut().free_large(slots.cast()) },
+            _ => unsafe { self.supply().free_large(slots.cast()) },
         }
     }
 
@@ -187,6 +192,10 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     pub unsafe fn destroy(&self, slot: NonNull<T>) {
         // SAFETY: the caller's promise.
         unsafe { slot.drop_in_place() }
+    }
+
+    pub(crate) fn supply(&self) -> RefMut<'_, Supply<A>> {
+        self.store.supply.borrow_mut()
     }
 
     /// The most slots that the address space has room for. O(1).

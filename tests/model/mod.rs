@@ -1,6 +1,8 @@
 //! Operations, and plain models that say what each must do. The property tests and the fuzz target
 //! both drive these.
 
+#[cfg(feature = "allocator-api2")]
+pub mod allocators;
 pub mod objects;
 pub mod pool;
 pub mod slots;

@@ -3,13 +3,17 @@
 #[path = "../model/mod.rs"]
 mod model;
 
+#[cfg(feature = "allocator-api2")]
+mod allocators;
 mod boost_oracle;
 mod buffer;
 mod memory_pool;
 mod object_pool;
+mod out_of_memory;
 mod pool_limits;
 mod pool_scale;
 mod pool_scenarios;
 mod properties;
+mod singleton;
 mod storage_scenarios;
 mod support;

@@ -83,3 +83,12 @@ pub fn panic_text<R>(action: impl FnOnce() -> R) -> String {
         .or_else(|| payload.downcast_ref::<String>().cloned())
         .unwrap_or_default()
 }
+
+/// Runs a test that uses the process-wide allocators, with no other such test and no thread cache
+/// left over from one.
+#[cfg(feature = "allocator-api2")]
+pub fn alone(test: impl FnOnce() + Send + 'static) {
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
+    std::thread::spawn(test).join().unwrap();
+}

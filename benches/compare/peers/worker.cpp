@@ -1,10 +1,31 @@
 // The C++ contestants: worker --worker CONTESTANT SHAPE. ../measure.rs has the protocol.
 
-#include "loops.hpp"
+#include <array>
+#include <ext/pool_allocator.h>
+
+#include "threads.hpp"
+
+using Node = std::array<uint64_t, 4>;
+
+template <class Allocator>
+struct Nodes {
+  Allocator allocator;
+  void* take(uint64_t tag) { return written(allocator.allocate(1), tag); }
+  void give(void* p) { allocator.deallocate(static_cast<Node*>(p), 1); }
+};
+
+struct SgiRuns {
+  SgiRuns() { std::thread([] {}).join(); }  // Until there has been a thread, it skips its lock.
+  __gnu_cxx::__pool_alloc<char> allocator;
+  void* take(size_t bytes) { return allocator.allocate(bytes); }
+  void give(void* p, size_t bytes) { allocator.deallocate(static_cast<char*>(p), bytes); }
+  void* shrink(void*, size_t, size_t) { std::abort(); }  // The traces never shrink.
+};
 
 #ifdef WITH_BOOST
 #include <boost/pool/object_pool.hpp>
 #include <boost/pool/pool.hpp>
+#include <boost/pool/pool_alloc.hpp>
 
 struct BoostPlain {
   boost::pool<> pool{hidden(32)};
@@ -29,6 +50,12 @@ struct BoostRuns {
     pool.ordered_free(static_cast<char*>(p) + count(kept) * chunk, count(bytes) - count(kept));
     return p;
   }
+};
+
+struct BoostSingleton {
+  using Pool = boost::singleton_pool<BoostSingleton, sizeof(Node)>;
+  void* take(uint64_t tag) { return written(Pool::malloc(), tag); }
+  void give(void* p) { Pool::free(p); }
 };
 
 struct Value {
@@ -86,12 +113,17 @@ int main(int argc, char** argv) {
   if (name == "boost::pool/ordered") serve_chunks<BoostOrdered<0>>(shape, numbers);
   if (name == "boost::pool/small blocks") serve_chunks<BoostOrdered<32>>(shape, numbers);
   if (name == "boost::object_pool") serve_chunks<BoostObjects>(shape, numbers);
+  if (name == "boost::singleton_pool") serve_any_chunks<BoostSingleton>(shape, numbers);
+  if (name == "boost::fast_pool_allocator") serve_any_chunks<Nodes<boost::fast_pool_allocator<Node>>>(shape, numbers);
   if (name == "boost::pool/16") serve_runs<BoostRuns<16>>(numbers);
   if (name == "boost::pool/32") serve_runs<BoostRuns<32>>(numbers);
   if (name == "boost::pool/1024") serve_runs<BoostRuns<1024>>(numbers);
 #endif
   if (name == "glibc" || name == "mimalloc" || name == "jemalloc") {
-    shape == "script" ? serve_runs<HeapRuns>(numbers) : serve_chunks<HeapChunks>(shape, numbers);
+    shape == "script" ? serve_runs<HeapRuns>(numbers) : serve_any_chunks<HeapChunks>(shape, numbers);
+  }
+  if (name == "__pool_alloc") {
+    shape == "script" ? serve_runs<SgiRuns>(numbers) : serve_any_chunks<Nodes<__gnu_cxx::__pool_alloc<Node>>>(shape, numbers);
   }
   std::fprintf(stderr, "no contestant %s for %s\n", argv[2], argv[3]);
   return 2;

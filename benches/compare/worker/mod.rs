@@ -1,7 +1,11 @@
 //! The Rust contestants. `measure` describes the protocol.
 
 mod loops;
+#[cfg(feature = "allocator-api2")]
+mod pushes;
+mod shared;
 mod stack;
+mod threads;
 mod tlsf;
 mod typed;
 mod untyped;
@@ -57,6 +61,11 @@ pub fn serve(contestant: &str, shape: &str) {
         "Pool/1024" => serve_runs(PoolRuns::<1024>(pool(1024, 0)), &numbers),
         "rlsf" if shape == "script" => serve_runs(tlsf::Heap::new(), &numbers),
         "rlsf" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
+        #[cfg(feature = "allocator-api2")]
+        _ if shape == "pushes" => pushes::serve(contestant, numbers[0].into()),
+        "SingletonPool" | "PoolAllocator" | "FastPoolAllocator" | "TwoLevelAllocator" => {
+            shared::serve(contestant, shape, &numbers)
+        }
         _ if shape == "stack" => stack::serve(contestant, numbers[0].into()),
         _ => typed::serve(contestant, shape, &numbers),
     }

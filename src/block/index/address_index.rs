@@ -1,5 +1,6 @@
 //! The tail of the free list: free chunks as bits, taken lowest address first.
 
+use core::iter::successors;
 use core::ops::Range;
 use core::ptr::NonNull;
 
@@ -76,6 +77,23 @@ impl AddressIndex {
     pub(crate) fn block_of(&self, address: usize) -> Option<Block> {
         let block: Block = self.directory.find(address)?.block;
         (address - block.address() < block.chunks() * self.stride.bytes()).then_some(block)
+    }
+
+    /// The lowest block that starts above `address`.
+    pub(crate) fn block_above(&self, address: usize) -> Option<Block> {
+        self.directory.first_above(address)
+    }
+
+    /// The lowest free chunk above `address`.
+    pub(crate) fn free_chunk_above(&self, address: usize) -> Option<NonNull<u8>> {
+        let here = self
+            .block_of(address)
+            .map(|block| (block, (address - block.address()) / self.stride.bytes() + 1));
+        let later =
+            successors(self.block_above(address), |block| block.next()).map(|block| (block, 0));
+        here.into_iter()
+            .chain(later)
+            .find_map(|(block, from)| Some(self.chunk(block, block.free_run_from(from)?.start)))
     }
 
     /// The block and the number of the chunk that starts at `address`.
@@ -347,9 +365,7 @@ impl AddressIndex {
             self.blocks().map(Block::chunks).sum(),
             "capacity"
         );
-        let lowest = self
-            .blocks()
-            .find_map(|block| Some(self.chunk(block, block.free_run_from(0)?.start)));
+        let lowest = self.free_chunk_above(0);
         assert!(
             lowest.is_none_or(|chunk| chunk.addr().get() >= self.floor),
             "floor"

@@ -81,6 +81,11 @@ impl Directory {
         tree::last_up_to(self.roots[self.slot_of(address)], address)
     }
 
+    /// The lowest block that starts above `address`.
+    pub(crate) fn first_above(&self, address: usize) -> Option<Block> {
+        self.successor(self.last_up_to(address))
+    }
+
     /// The block after `previous`, or the first.
     fn successor(&self, previous: Option<Block>) -> Option<Block> {
         previous.map_or(self.first, Block::next)

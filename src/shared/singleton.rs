@@ -1,0 +1,253 @@
+//! Boost's `singleton_pool`.
+
+use core::alloc::Layout;
+use core::fmt;
+use core::iter::successors;
+use core::ptr::NonNull;
+
+use lock_api::{Mutex, RawMutex};
+
+use crate::error::or_panic;
+use crate::pool::Growth;
+use crate::{
+    ConfigError, DefaultLock, Heap, OutOfMemory, PodPtr, Pool, PoolConfig, Stats, UserAllocator,
+};
+
+/// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
+///
+/// Each `static` is its own pool, as each tag is in Boost. A `static` is never dropped, so its
+/// chunks stay valid through thread-local and exit-time destructors. Every call costs what
+/// `Pool`'s does, plus the lock. [`SingletonBox`](crate::SingletonBox) is the safe way to use it.
+///
+/// ```
+/// use segpool::SingletonPool;
+///
+/// static PACKETS: SingletonPool = SingletonPool::new(1500);
+///
+/// std::thread::spawn(|| {
+///     let packet = PACKETS.malloc().unwrap();
+///     // SAFETY: it was just taken.
+///     unsafe { PACKETS.free(packet) };
+/// }).join().unwrap();
+/// assert!(PACKETS.release_memory());
+/// ```
+///
+/// # Panics
+/// The pool is built on first use. If a `const` constructor was given an impossible configuration,
+/// every call panics with the text of the [`ConfigError`].
+#[doc(alias = "singleton_pool")]
+pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
+    state: Mutex<L, State<A>>,
+}
+
+struct State<A: UserAllocator> {
+    /// Invariant: exactly one of the two is there.
+    pool: Option<Pool<A>>,
+    parts: Option<(PoolConfig, A)>,
+}
+
+impl<A: UserAllocator> State<A> {
+    #[cold]
+    fn build(&mut self) -> Result<(), ConfigError> {
+        // Checked first, so that a failure keeps the parts and is the same next time.
+        self.parts
+            .as_ref()
+            .map(|(config, _)| Growth::new(*config))
+            .transpose()?;
+        self.pool = self
+            .parts
+            .take()
+            .map(|(config, source)| Pool::with_allocator(config, source));
+        Ok(())
+    }
+}
+
+#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+impl SingletonPool {
+    /// A pool on the heap whose chunks hold `requested_size` bytes. O(1).
+    pub const fn new(requested_size: usize) -> Self {
+        Self::with_config(PoolConfig::new(requested_size))
+    }
+
+    /// A pool on the heap. O(1).
+    pub const fn with_config(config: PoolConfig) -> Self {
+        Self::with_lock(config, Heap)
+    }
+}
+
+#[cfg(target_has_atomic = "8")]
+impl<A: UserAllocator> SingletonPool<A> {
+    /// A pool that gets its blocks from `allocator`. O(1).
+    pub const fn with_allocator(config: PoolConfig, allocator: A) -> Self {
+        Self::with_lock(config, allocator)
+    }
+
+    /// Like [`with_allocator`](Self::with_allocator), but checks `config` now. O(1).
+    pub fn try_with_allocator(config: PoolConfig, allocator: A) -> Result<Self, ConfigError> {
+        Pool::try_with_allocator(config, allocator).map(Self::from)
+    }
+}
+
+/// Passes calls on to the pool, under the lock.
+macro_rules! locked {
+    ($($(#[$attribute:meta])* $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[doc = concat!("[`Pool::", stringify!($name), "`], under the lock.")]
+        $(#[$attribute])*
+        #[inline]
+        pub fn $name(&self, $($argument: $type),*) $(-> $result)? {
+            self.with(|pool| pool.$name($($argument),*))
+        }
+    )*};
+}
+
+/// Like `locked!`, for the calls that are unsafe on a `Pool` too.
+macro_rules! locked_unsafe {
+    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[doc = concat!("[`Pool::", stringify!($name), "`], under the lock, from any thread.")]
+        ///
+        /// # Safety
+        /// As for that call.
+        #[inline]
+        pub unsafe fn $name(&self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: the caller's promise.
+            self.with(|pool| unsafe { pool.$name($($argument),*) })
+        }
+    )*};
+}
+
+impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
+    /// A pool that gets its blocks from `allocator`, behind the lock that its type names. O(1).
+    ///
+    /// ```
+    /// use segpool::{Heap, NullLock, PoolConfig, SingletonPool};
+    ///
+    /// thread_local! {
+    ///     static UNSHARED: SingletonPool<Heap, NullLock> =
+    ///         const { SingletonPool::with_lock(PoolConfig::new(64), Heap) };
+    /// }
+    /// assert!(UNSHARED.with(|pool| pool.malloc()).is_some());
+    /// ```
+    pub const fn with_lock(config: PoolConfig, allocator: A) -> Self {
+        Self {
+            state: Mutex::new(State {
+                pool: None,
+                parts: Some((config, allocator)),
+            }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+        let mut state = self.state.lock();
+        loop {
+            match &mut state.pool {
+                Some(pool) => return action(pool),
+                None => or_panic(state.build()),
+            }
+        }
+    }
+
+    locked! {
+        #[must_use = "the chunk stays in use until it is freed"]
+        malloc() -> Option<NonNull<u8>>;
+        #[must_use = "the chunk stays in use until it is freed"]
+        ordered_malloc() -> Option<NonNull<u8>>;
+        #[must_use = "the run stays in use until it is freed"]
+        ordered_malloc_n(n: usize) -> Option<NonNull<u8>>;
+        #[must_use = "the run stays in use until it is freed"]
+        ordered_malloc_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
+        #[must_use = "the chunk stays in use until it is freed"]
+        malloc_within_capacity() -> Option<NonNull<u8>>;
+        #[must_use = "the run stays in use until it is freed"]
+        ordered_malloc_n_within_capacity(n: usize) -> Option<NonNull<u8>>;
+        reserve(chunks: usize) -> Result<(), OutOfMemory>;
+        release_memory() -> bool;
+        is_from(ptr: *const u8) -> bool;
+        stats() -> Stats;
+        validate();
+        requested_size() -> usize;
+        alloc_size() -> usize;
+        next_size() -> usize;
+        try_set_next_size(chunks: usize) -> Result<(), ConfigError>;
+        max_size() -> usize;
+        set_max_size(elements: usize);
+        byte_limit() -> usize;
+        set_byte_limit(bytes: usize);
+        block_layout(chunks: usize) -> Option<Layout>;
+    }
+
+    locked_unsafe! {
+        free(chunk: NonNull<u8>);
+        ordered_free(chunk: NonNull<u8>);
+        free_n(chunks: NonNull<u8>, n: usize);
+        ordered_free_n(chunks: NonNull<u8>, n: usize);
+        resize_in_place(chunks: NonNull<u8>, n: usize, new_n: usize) -> bool;
+    }
+
+    /// [`Pool::set_next_size`], under the lock.
+    ///
+    /// # Panics
+    /// As that call does.
+    #[track_caller]
+    pub fn set_next_size(&self, chunks: usize) {
+        or_panic(self.try_set_next_size(chunks));
+    }
+
+    /// [`Pool::purge_memory`], under the lock.
+    ///
+    /// # Safety
+    /// No chunk that is in use is used or freed afterwards, by any thread or any `SingletonBox`.
+    pub unsafe fn purge_memory(&self) -> bool {
+        self.with(Pool::purge_memory)
+    }
+
+    /// [`Pool::reset`], under the lock.
+    ///
+    /// # Safety
+    /// As for [`purge_memory`](Self::purge_memory).
+    pub unsafe fn reset(&self) {
+        self.with(Pool::reset);
+    }
+
+    /// The blocks, in address order. Each step takes the lock anew, and is O(log blocks).
+    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        let above = |address: usize| self.with(|pool| pool.raw.block_above(address));
+        successors(above(0), move |block| above(block.begin().addr().get()))
+    }
+
+    /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
+    pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
+        let above = |address: usize| self.with(|pool| pool.raw.list.chunk_above(address));
+        successors(above(0), move |chunk| above(chunk.addr().get()))
+    }
+
+    /// Calls `action` with the block source, under the lock; it must not call this pool. O(1).
+    pub fn inspect_allocator<R>(&self, action: impl FnOnce(&A) -> R) -> R {
+        self.with(|pool| action(pool.allocator()))
+    }
+}
+
+impl<A: UserAllocator, L: RawMutex> From<Pool<A>> for SingletonPool<A, L> {
+    fn from(pool: Pool<A>) -> Self {
+        Self {
+            state: Mutex::new(State {
+                pool: Some(pool),
+                parts: None,
+            }),
+        }
+    }
+}
+
+impl<A: UserAllocator, L: RawMutex> fmt::Debug for SingletonPool<A, L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Formatting may call anything, so the figures are taken first.
+        let stats: Stats = self
+            .state
+            .lock()
+            .pool
+            .as_ref()
+            .map(Pool::stats)
+            .unwrap_or_default();
+        f.debug_tuple("SingletonPool").field(&stats).finish()
+    }
+}
