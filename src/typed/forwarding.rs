@@ -47,6 +47,10 @@ macro_rules! forward_to_target {
                 T::next(self)
             }
 
+            fn nth(&mut self, n: usize) -> Option<T::Item> {
+                T::nth(self, n)
+            }
+
             fn size_hint(&self) -> (usize, Option<usize>) {
                 T::size_hint(self)
             }

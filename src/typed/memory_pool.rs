@@ -121,6 +121,27 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             .map(|slot| unsafe { PoolBox::from_raw(slot, self) })
     }
 
+    /// Like [`new_element`](Self::new_element), but calls `init` once there is a slot. O(1).
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[inline]
+    #[track_caller]
+    pub fn new_element_with(&self, init: impl FnOnce() -> T) -> PoolBox<'_, T> {
+        or_panic(self.try_new_element_with(init))
+    }
+
+    /// Like [`new_element_with`](Self::new_element_with), but returns the failure. O(1).
+    #[inline]
+    pub fn try_new_element_with(
+        &self,
+        init: impl FnOnce() -> T,
+    ) -> Result<PoolBox<'_, T>, OutOfMemory> {
+        let slot: NonNull<T> = self.store.put_with(|slot| _ = slot.write(init()))?;
+        // SAFETY: the slot has just been filled.
+        Ok(unsafe { PoolBox::from_raw(slot, self) })
+    }
+
     /// Drops the value at `element` and frees its slot. O(1).
     ///
     /// # Safety

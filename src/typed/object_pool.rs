@@ -160,14 +160,10 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         &self,
         init: impl FnOnce(&mut MaybeUninit<T>),
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
-        let slot: NonNull<u8> = self.store.take()?;
-        // SAFETY: it runs only if the slot was not filled, and so never handed out.
-        let unfilled = Finally(|| unsafe { self.store.slots.free(slot) });
-        // SAFETY: the slot fits a `T` and is ours alone.
-        init(unsafe { slot.cast().as_mut() });
-        unfilled.cancel();
         // SAFETY: the caller's promise.
-        Ok(unsafe { PoolBox::from_raw(slot.cast::<T>(), self) })
+        self.store
+            .put_with(init)
+            .map(|slot| unsafe { PoolBox::from_raw(slot, self) })
     }
 
     /// Builds `init(0)` to `init(len - 1)` side by side, in the lowest run that is long enough.
@@ -259,7 +255,12 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         let built = self.try_construct_slice(len, |_| {
             values.next().expect("the iterator is shorter than it said")
         });
-        built.map_err(|_| OutOfMemory(values))
+        let Ok(built) = built else {
+            return Err(OutOfMemory(values));
+        };
+        // A panic while locals are dropped would leak a value that is already being returned.
+        drop(values);
+        Ok(built)
     }
 
     /// Drops an object that [`PoolBox::into_raw`] gave up, and frees its slot. Logarithmic.
@@ -268,8 +269,8 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// has got to first; that does nothing.
     ///
     /// # Safety
-    /// `object` is the pointer that `into_raw` returned for a single object of this pool, which is
-    /// not used afterwards.
+    /// `object` is the pointer that `into_raw` returned for a single object of this pool, which has
+    /// not been cleared since. It is not used afterwards.
     #[inline]
     pub unsafe fn destroy(&self, object: NonNull<T>) {
         // SAFETY: the caller's promise.
@@ -291,8 +292,12 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .flat_map(|live| unsafe { elements::<T>(&live).as_mut() })
     }
 
-    /// Drops every object still in the pool, in ascending address order, and keeps the blocks. If a
-    /// destructor panics the others still run. At most logarithmic for each object.
+    /// Drops every object still in the pool, in ascending address order, and keeps the blocks. If one
+    /// destructor panics the others still run; a second panic aborts, as in a `Vec`. At most
+    /// logarithmic for each object.
+    ///
+    /// What destructors construct meanwhile is dropped too if they leave it. It cannot use the
+    /// slots that have been passed, so it may need a new block.
     pub fn clear(&mut self) {
         self.tear_down();
     }

@@ -13,7 +13,7 @@ use super::{Finally, forward_to_target};
 /// [`MemoryPool`](crate::MemoryPool), as `Box` does on the heap.
 ///
 /// Dropping it drops the value and frees the memory, even if the destructor panics. That is O(1) in
-/// a `MemoryPool` and logarithmic in an `ObjectPool`. A box of one value is two words.
+/// a `MemoryPool` and amortised logarithmic in an `ObjectPool`. A box of one value is two words.
 ///
 /// ```
 /// use segpool::{ObjectPool, PoolBox};
@@ -52,7 +52,11 @@ impl<'p, T: ?Sized> PoolBox<'p, T> {
     /// # Safety
     /// `value` is the pointer that `into_raw` returned for a box of `pool`, or one from
     /// [`MemoryPool::allocate(1)`](crate::MemoryPool::allocate) that now holds a value. Nothing
-    /// else owns it or refers to it.
+    /// else owns it or refers to it, and the pool has not been cleared since.
+    ///
+    /// A destructor that an `ObjectPool` runs while it is being cleared or dropped may find that
+    /// the pool has got to `value` first. It must not read through the box; dropping or truncating
+    /// it then does nothing, and `into_inner` panics.
     #[inline]
     pub unsafe fn from_raw(value: NonNull<T>, pool: &'p impl TypedPool<T>) -> Self {
         Self {
@@ -83,10 +87,14 @@ impl<T> PoolBox<'_, T> {
     #[inline]
     pub fn into_inner(this: Self) -> T {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(this);
-        // SAFETY: the invariant on `value`, which is not dropped.
-        let value: T = unsafe { this.value.read() };
         // SAFETY: only slices have no pool, by the invariant on `slots`.
         let slots: &Slots = unsafe { this.slots.unwrap_unchecked() };
+        assert!(
+            !(mem::needs_drop::<T>() && slots.is_torn_down(this.value.cast())),
+            "the pool has already dropped this value"
+        );
+        // SAFETY: the invariant on `value`, which is not dropped.
+        let value: T = unsafe { this.value.read() };
         // SAFETY: the slot is ours, and is now empty.
         unsafe { slots.free(this.value.cast()) };
         value
@@ -98,7 +106,10 @@ impl<T> PoolBox<'_, [T]> {
     /// changes nothing. Logarithmic, plus the drops.
     pub fn truncate(&mut self, len: usize) {
         let (first, old_len): (NonNull<T>, usize) = (self.value.cast(), self.value.len());
-        let Some(slots) = self.slots.filter(|_| len < old_len) else {
+        let Some(slots) = self
+            .slots
+            .filter(|slots| len < old_len && !slots.is_torn_down(first.cast()))
+        else {
             return;
         };
         self.value =

@@ -1,9 +1,10 @@
 //! What the two typed pools share: slots, and the source behind them.
 
 use core::cell::RefCell;
-use core::mem::ManuallyDrop;
+use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 
+use super::Finally;
 use super::slots::Slots;
 use crate::error::or_panic;
 use crate::pool::{Growth, RawPool, Supply};
@@ -49,6 +50,21 @@ impl<A: UserAllocator> Store<A> {
         };
         // SAFETY: the slot fits a `T` and is ours alone.
         unsafe { slot.cast().write(value) };
+        Ok(slot.cast())
+    }
+
+    /// Lets `init` fill a slot, which is freed again if it panics.
+    #[inline]
+    pub(super) fn put_with<T>(
+        &self,
+        init: impl FnOnce(&mut MaybeUninit<T>),
+    ) -> Result<NonNull<T>, OutOfMemory> {
+        let slot: NonNull<u8> = self.take()?;
+        // SAFETY: it runs only if the slot was not filled, and so never handed out.
+        let unfilled = Finally(|| unsafe { self.slots.free(slot) });
+        // SAFETY: the slot fits a `T`, the type that the store was built for, and is ours alone.
+        init(unsafe { slot.cast().as_mut() });
+        unfilled.cancel();
         Ok(slot.cast())
     }
 

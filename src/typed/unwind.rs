@@ -47,5 +47,7 @@ pub(crate) unsafe fn fill<T>(
         unsafe { first.as_ptr().wrapping_add(index).write(value) };
         filled.0 = NonNull::slice_from_raw_parts(first, index + 1);
     }
+    // Its captures may panic too, and the guard must still be there.
+    drop(init);
     ManuallyDrop::new(filled).0
 }

@@ -87,7 +87,7 @@ fn dropping_the_pool_runs_no_destructors() {
 }
 
 #[test]
-fn a_panicking_destructor_loses_no_slot() {
+fn a_panicking_initialiser_or_destructor_loses_no_slot() {
     struct Bomb;
     impl Drop for Bomb {
         fn drop(&mut self) {
@@ -96,6 +96,10 @@ fn a_panicking_destructor_loses_no_slot() {
     }
     let pool = MemoryPool::new();
     assert_eq!(panic_text(|| drop(pool.new_element(Bomb))), "bang");
+    assert_eq!(
+        panic_text(|| pool.new_element_with(|| panic!("early"))),
+        "early"
+    );
     assert_eq!(pool.stats().in_use, 0);
 }
 

@@ -323,3 +323,38 @@ fn boxes_forward_to_their_values() {
     let ranges = ObjectPool::new();
     assert_eq!(ranges.construct(0..3).rev().collect::<Vec<_>>(), [2, 1, 0]);
 }
+
+#[test]
+fn what_teardown_dropped_cannot_be_truncated_or_taken_out() {
+    let drops = torn_down(Placement::Ascending, |pool, log| {
+        pool.set_next_size(32);
+        let mut slice = pool.construct_slice(2, |index| object(index, log));
+        let single = pool.construct(object(2, log));
+        bequeath(leave(pool, 3, log), move || {
+            slice.truncate(1);
+            assert!(panic_text(|| PoolBox::into_inner(single)).contains("already dropped"));
+        });
+    });
+    assert_eq!(drops, [0, 1, 2, 3]);
+}
+
+#[test]
+fn an_initialiser_that_panics_when_dropped_loses_nothing() {
+    struct Bomb(Rc<()>);
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("bang");
+        }
+    }
+    let (pool, shared) = (ObjectPool::new(), Rc::new(()));
+    let init = || {
+        let bomb = Bomb(Rc::clone(&shared));
+        move |_: usize| Rc::clone(&bomb.0)
+    };
+    assert_eq!(panic_text(|| pool.construct_slice(3, init())), "bang");
+    assert_eq!(
+        panic_text(|| pool.construct_from_iter((0..3).map(init()))),
+        "bang"
+    );
+    assert_eq!((Rc::strong_count(&shared), pool.stats().in_use), (1, 0));
+}

@@ -54,10 +54,9 @@ fn a_larger_class_lends_its_chunks_and_gets_them_back() {
         [],
         "96-byte chunks are not aligned to 64"
     );
+    let spare = allocator.stats().capacity - allocator.stats().in_use;
     let small = exhaust(&allocator, 8);
-    assert!(
-        small.len() == large.len().div_ceil(4) && small.iter().all(|start| large.contains(start))
-    );
+    assert!(spare > 40 && small.len() == spare && small.iter().all(|start| large.contains(start)));
     free(&allocator, large.iter().skip(1).step_by(4), 96);
     free(&allocator, &small, 8);
     allocator.validate();
