@@ -115,7 +115,7 @@ unsafe fn overflow<P: Process>(class: usize, start: NonNull<u8>) {
 fn give_back<P: Process>(core: &mut P::Core, class: usize, most: usize) {
     for start in core::iter::from_fn(|| pop::<P>(class)).take(most) {
         // SAFETY: the invariant on `free`.
-        unsafe { core.give(class, start) };
+        unsafe { core.give_in_order(class, start) };
     }
 }
 

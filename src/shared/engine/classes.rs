@@ -86,15 +86,20 @@ impl<A: UserAllocator, const N: usize> SizeClasses<A, N> {
     /// # Safety
     /// `chunk` was taken for `class`, and is not used again.
     #[inline]
-    pub(crate) unsafe fn give(&mut self, mut class: usize, chunk: NonNull<u8>) {
+    pub(crate) unsafe fn give(&mut self, class: usize, chunk: NonNull<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.home_of(class, chunk).list.push(chunk) }
+    }
+
+    /// The pool that a chunk taken for `class` is on its way back to.
+    #[inline]
+    pub(crate) fn home_of(&mut self, mut class: usize, chunk: NonNull<u8>) -> &mut RawPool {
         if self.loans > 0 {
             class = self.settle_loan(class, chunk);
         }
-        let pool: &mut RawPool = self.pools[class]
+        self.pools[class]
             .as_mut()
-            .expect("a chunk of this allocator");
-        // SAFETY: the caller's promise.
-        unsafe { pool.list.push(chunk) }
+            .expect("a chunk of this allocator")
     }
 
     /// The class that owns a chunk which was taken for `class`.

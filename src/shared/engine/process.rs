@@ -36,6 +36,18 @@ pub(crate) unsafe trait Core: 'static {
     /// `start` is an allocation of `class`, and is not used again.
     unsafe fn give(&mut self, class: usize, start: NonNull<u8>);
 
+    /// Like `give`, but keeps address order, so that the next batch taken is compact. Scattered
+    /// batches would have threads sharing cache lines.
+    ///
+    /// # Safety
+    /// As for `give`.
+    #[cfg(feature = "std")]
+    #[inline]
+    unsafe fn give_in_order(&mut self, class: usize, start: NonNull<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.give(class, start) }
+    }
+
     fn release_memory(&mut self) -> bool;
 
     fn stats(&self) -> Stats;
@@ -74,6 +86,13 @@ unsafe impl<A: UserAllocator + 'static, const N: usize> Core for SizeClasses<A, 
     unsafe fn give(&mut self, class: usize, start: NonNull<u8>) {
         // SAFETY: the caller's promise.
         unsafe { self.give(class, start) }
+    }
+
+    #[cfg(feature = "std")]
+    #[inline]
+    unsafe fn give_in_order(&mut self, class: usize, start: NonNull<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.home_of(class, start).list.insert(start) }
     }
 
     fn release_memory(&mut self) -> bool {
