@@ -11,6 +11,7 @@ mod block;
 #[cfg(doctest)]
 mod compile_fail;
 mod error;
+mod fault;
 mod pool;
 mod shared;
 mod storage;
@@ -21,7 +22,7 @@ pub use lock_api;
 
 pub use block::{Buffer, GlobalSource, Heap, PodPtr, UserAllocator};
 pub use error::{ConfigError, OutOfMemory};
-pub use pool::{Pool, PoolConfig, Stats};
+pub use pool::{Occupancy, Pool, PoolConfig, Stats};
 #[cfg(feature = "std")]
 pub use shared::TwoLevelAllocator;
 pub use shared::{

@@ -91,7 +91,10 @@ fn report(file: &[u8]) -> Result<String, String> {
         check(event, run)?;
     }
     let stats: Stats = pool.stats();
-    let (peak_live, _) = peak(&events);
+    let (peak_live, events_to_peak) = peak(&events);
+
+    let mut at_peak: Pool = Pool::new(CHUNK);
+    replay(&mut at_peak, &events[..events_to_peak], |_, _| Ok(()))?;
 
     pool.reset();
     let started: Instant = Instant::now();
@@ -102,12 +105,14 @@ fn report(file: &[u8]) -> Result<String, String> {
         "operations  {}, contents intact\n\
          time        {:.1} ns an operation (a second pass, without the checks)\n\
          peak live   {peak_live} bytes\n\
-         held        {} bytes in {} blocks, {:.2} times peak live",
+         held        {} bytes in {} blocks, {:.2} times peak live\n\n\
+         The pool at the peak:\n{}",
         events.len(),
         elapsed.as_secs_f64() * 1e9 / events.len() as f64,
         stats.bytes_held,
         stats.blocks,
         stats.bytes_held as f64 / peak_live as f64,
+        at_peak.occupancy(),
     ))
 }
 

@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use super::UserAllocator;
 use super::tree::{self, Node};
+use crate::fault::Fault;
 
 /// Follows the allocation's own bytes.
 struct Fields {
@@ -148,8 +149,9 @@ impl LargeSet {
 
     /// Returns the source's own pointer, since the caller's may cover less, and its layout.
     fn forget(&mut self, start: NonNull<u8>) -> (NonNull<u8>, Layout) {
+        let address: usize = start.addr().get();
         let record: Record =
-            tree::find(self.root, start.addr().get()).expect("an allocation of this pool");
+            tree::find(self.root, address).unwrap_or_else(|| Fault::UnknownLarge.report(address));
         self.root = tree::remove(self.root, record);
         self.count -= 1;
         self.bytes -= record.fields().outer.size();

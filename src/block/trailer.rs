@@ -27,6 +27,8 @@ pub(crate) struct Trailer {
     pub(super) subtree_bound: Cell<Bound>,
     /// The chunks below this one are in use by no one, and stay so until the pool is reset.
     pub(super) retired: Cell<usize>,
+    /// In checked builds, no chunk from this one up has ever been in use.
+    pub(crate) handed_out: Cell<usize>,
     bitmap_words: u32,
     summary_groups: u32,
     first_leaf: u32,
@@ -126,6 +128,7 @@ impl Block {
             bound: Cell::new(0),
             subtree_bound: Cell::new(0),
             retired: Cell::new(0),
+            handed_out: Cell::new(0),
             bitmap_words: bitmap_words as u32,
             summary_groups: groups as u32,
             first_leaf: shape.first_leaf as u32,

@@ -3,17 +3,23 @@
 use core::ops::Range;
 use core::ptr::NonNull;
 
+use super::{Occupancy, checks};
 use crate::SimpleSegregatedStorage;
 use crate::block::{AddressIndex, Block};
-use crate::storage::Stride;
+use crate::fault::CHECKED;
+use crate::storage::{Links, Stride, shadow};
 
 /// The free chunks of a pool: first a linked head, then a tail in address order.
 ///
 /// While only ordered calls are made, the head ascends and lies below the whole tail, so the
 /// sequence is Boost's sorted list. Anything that needs address order empties the head into the
 /// tail first; a chunk moves once for each time it is freed.
+///
+/// Every chunk leaves through `hand_out` and comes back through `take_back`, which is where the
+/// checks and the sanitizer hooks are.
 pub(crate) struct FreeList {
     /// Invariant: a free chunk is in the head or in the tail, and lies in one of the tail's blocks.
+    /// In checked builds those in the head are marked in their bitmaps too.
     head: SimpleSegregatedStorage,
     tail: AddressIndex,
 }
@@ -22,32 +28,80 @@ impl FreeList {
     #[inline]
     pub(crate) fn new(alloc_size: usize) -> Self {
         Self {
-            head: SimpleSegregatedStorage::with_alloc_size(alloc_size),
+            head: SimpleSegregatedStorage::with_links(alloc_size, Links::Guarded),
             tail: AddressIndex::new(Stride::new(alloc_size)),
+        }
+    }
+
+    #[inline(always)]
+    fn hand_out(&self, first: NonNull<u8>, length: usize) -> NonNull<u8> {
+        if CHECKED {
+            checks::note_handed_out(&self.tail, first, length);
+        }
+        shadow::reveal(first, length * self.head.alloc_size());
+        first
+    }
+
+    #[inline(always)]
+    fn take_back(&self, first: NonNull<u8>, length: usize) {
+        self.expect_in_use(first, length);
+        shadow::hide(first, length * self.head.alloc_size());
+    }
+
+    /// In checked builds, reports a fault unless these chunks, at least one, are in use.
+    #[inline(always)]
+    pub(crate) fn expect_in_use(&self, first: NonNull<u8>, length: usize) {
+        if CHECKED {
+            checks::expect_in_use(&self.tail, first, length);
         }
     }
 
     /// Takes the first chunk, if that needs no search.
     #[inline]
     pub(crate) fn pop_ready(&mut self) -> Option<NonNull<u8>> {
-        self.head.malloc().or_else(|| self.tail.take_at_cursor())
+        let chunk: NonNull<u8> = self.pop_head().or_else(|| self.tail.take_at_cursor())?;
+        Some(self.hand_out(chunk, 1))
     }
 
     /// Takes the first chunk.
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<NonNull<u8>> {
-        self.pop_ready().or_else(|| self.tail.take_lowest())
+        self.pop_ready()
+            .or_else(|| self.tail.take_lowest().map(|chunk| self.hand_out(chunk, 1)))
+    }
+
+    #[inline(always)]
+    fn pop_head(&mut self) -> Option<NonNull<u8>> {
+        if CHECKED {
+            self.tail.mark(self.head_chunks().next()?, 1, false);
+        }
+        self.head.malloc()
+    }
+
+    /// The chunks of the head. In checked builds each one's link is checked before it is yielded.
+    fn head_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
+        self.head
+            .entries()
+            .enumerate()
+            .map(|(position, (chunk, link))| {
+                if CHECKED {
+                    checks::expect_sound_link(&self.tail, chunk, link, position);
+                }
+                chunk
+            })
     }
 
     /// Takes the lowest run of `length` chunks; `None` for 0.
     #[inline]
     pub(crate) fn take_run(&mut self, length: usize) -> Option<NonNull<u8>> {
-        self.sorted_for(length)?.take_run(length)
+        let first: NonNull<u8> = self.sorted_for(length)?.take_run(length)?;
+        Some(self.hand_out(first, length))
     }
 
     /// Takes a run of `length` chunks that starts at a multiple of `align`; `None` for 0.
     pub(crate) fn take_aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
-        self.sorted_for(length)?.take_aligned_run(length, align)
+        let first: NonNull<u8> = self.sorted_for(length)?.take_aligned_run(length, align)?;
+        Some(self.hand_out(first, length))
     }
 
     /// Like `take_aligned_run`, but overlooks no free run.
@@ -56,7 +110,10 @@ impl FreeList {
         length: usize,
         align: usize,
     ) -> Option<NonNull<u8>> {
-        self.sorted_for(length)?.take_any_aligned_run(length, align)
+        let first: NonNull<u8> = self
+            .sorted_for(length)?
+            .take_any_aligned_run(length, align)?;
+        Some(self.hand_out(first, length))
     }
 
     /// The length of free run that `take_aligned_run` is sure to use.
@@ -74,7 +131,10 @@ impl FreeList {
         length: usize,
         new_length: usize,
     ) -> bool {
-        self.sorted().extend_run(first, length, new_length)
+        let added: Option<NonNull<u8>> = self.sorted().extend_run(first, length, new_length);
+        added
+            .map(|added| self.hand_out(added, new_length - length))
+            .is_some()
     }
 
     /// Puts `chunk` first.
@@ -83,6 +143,10 @@ impl FreeList {
     /// It is a chunk of ours that was in use until now.
     #[inline]
     pub(crate) unsafe fn push(&mut self, chunk: NonNull<u8>) {
+        self.take_back(chunk, 1);
+        if CHECKED {
+            self.tail.mark(chunk, 1, true);
+        }
         // SAFETY: the caller's promise.
         unsafe { self.head.free(chunk) }
     }
@@ -92,8 +156,14 @@ impl FreeList {
     /// # Safety
     /// As for `push`, for each of them.
     pub(crate) unsafe fn push_run(&mut self, first: NonNull<u8>, length: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { self.head.free_n(first, length) }
+        if length > 0 {
+            self.take_back(first, length);
+            if CHECKED {
+                self.tail.mark(first, length, true);
+            }
+            // SAFETY: the caller's promise.
+            unsafe { self.head.free_n(first, length) }
+        }
     }
 
     /// Puts `chunk` at its place in address order.
@@ -103,15 +173,19 @@ impl FreeList {
     #[inline]
     pub(crate) unsafe fn insert(&mut self, chunk: NonNull<u8>) {
         match self.head.first() {
-            None if chunk.addr().get() >= self.tail.floor() => self.tail.insert(chunk),
+            None if chunk.addr().get() >= self.tail.floor() => {
+                self.take_back(chunk, 1);
+                self.tail.insert(chunk);
+            }
             Some(first) if chunk > first => self.insert_behind_head(chunk),
             // SAFETY: the caller's promise.
-            _ => unsafe { self.head.free(chunk) },
+            _ => unsafe { self.push(chunk) },
         }
     }
 
     #[cold]
     fn insert_behind_head(&mut self, chunk: NonNull<u8>) {
+        self.take_back(chunk, 1);
         // The head's first chunk is below this one, so the floor will be too.
         self.sorted().insert(chunk);
     }
@@ -123,6 +197,7 @@ impl FreeList {
     #[inline]
     pub(crate) unsafe fn insert_run(&mut self, first: NonNull<u8>, length: usize) {
         if length > 0 {
+            self.take_back(first, length);
             self.sorted().insert_run(first, length);
         }
     }
@@ -146,6 +221,10 @@ impl FreeList {
 
     #[inline(never)]
     fn empty_head(&mut self) {
+        if CHECKED {
+            // A fault must be reported before anything has moved.
+            self.head_chunks().for_each(drop);
+        }
         while let Some(chunk) = self.head.malloc() {
             self.tail.lower_floor(chunk);
             self.tail.insert(chunk);
@@ -168,11 +247,6 @@ impl FreeList {
         self.sorted().free_chunk_above(address)
     }
 
-    /// The lowest block that starts above `address`.
-    pub(crate) fn block_above(&self, address: usize) -> Option<Block> {
-        self.tail.block_above(address)
-    }
-
     /// The number of chunks, free or not.
     #[inline]
     pub(crate) fn capacity(&self) -> usize {
@@ -181,11 +255,16 @@ impl FreeList {
 
     /// The number of free chunks.
     pub(crate) fn len(&self) -> usize {
-        self.head.free_chunks().count() + self.blocks().map(Block::free_count).sum::<usize>()
+        let unmarked: usize = if CHECKED {
+            0
+        } else {
+            self.head_chunks().count()
+        };
+        unmarked + self.blocks().map(Block::free_count).sum::<usize>()
     }
 
     #[inline]
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> + use<> {
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> + Clone + use<> {
         self.tail.blocks()
     }
 
@@ -193,17 +272,31 @@ impl FreeList {
         self.tail.block_of(address)
     }
 
+    /// The lowest block that starts above `address`.
+    pub(crate) fn block_above(&self, address: usize) -> Option<Block> {
+        self.tail.block_above(address)
+    }
+
     /// Adds a new block whose first `taken` chunks go straight into use.
     #[inline]
-    pub(crate) fn add_block(&mut self, block: Block, taken: usize) {
+    pub(crate) fn add_block(&mut self, block: Block, taken: usize) -> NonNull<u8> {
         // The block may lie below the head, which must not then be served first.
         self.sorted().add_block(block, taken);
+        self.hide(block);
+        self.hand_out(block.start(), taken)
     }
 
     /// Adds a new block to an empty list and takes its first chunk.
     #[inline]
     pub(crate) fn add_block_and_pop(&mut self, block: Block) -> NonNull<u8> {
-        self.tail.add_block_and_take(block)
+        let chunk: NonNull<u8> = self.tail.add_block_and_take(block);
+        self.hide(block);
+        self.hand_out(chunk, 1)
+    }
+
+    #[inline]
+    fn hide(&self, block: Block) {
+        shadow::hide(block.start(), block.chunks() * self.head.alloc_size());
     }
 
     /// Forgets `block` if none of its chunks is in use.
@@ -246,27 +339,53 @@ impl FreeList {
     pub(crate) fn reset(&mut self) {
         self.head.clear();
         self.tail.reset();
-    }
-
-    /// Panics unless every invariant holds.
-    pub(crate) fn validate(&self) {
-        self.tail.validate();
-        for (count, chunk) in self.head.free_chunks().enumerate() {
-            assert!(count < self.capacity(), "the head of the free list loops");
-            let (block, index) = self
-                .tail
-                .chunk_at(chunk.addr().get())
-                .expect("a chunk of ours");
-            assert!(
-                !block.is_free(index..index + 1),
-                "{chunk:p} is listed twice"
-            );
-        }
+        self.blocks().for_each(|block| self.hide(block));
     }
 
     /// Forgets every block.
     pub(crate) fn clear(&mut self) {
         self.head.clear();
         self.tail.clear();
+    }
+
+    /// Pictures the list without changing its order.
+    pub(crate) fn occupancy(&self) -> Occupancy {
+        self.with_head_marked(true, || Occupancy::new(self.blocks()))
+    }
+
+    /// Panics unless every invariant holds.
+    pub(crate) fn validate(&self) {
+        for (position, chunk) in self.head_chunks().enumerate() {
+            assert!(
+                position < self.capacity(),
+                "the head of the free list loops"
+            );
+            let (block, index) = self
+                .tail
+                .chunk_at(chunk.addr().get())
+                .expect("a chunk of ours");
+            assert_eq!(
+                block.is_free(index..index + 1),
+                CHECKED,
+                "the bit of {chunk:p}"
+            );
+        }
+        self.with_head_marked(false, || self.tail.validate());
+    }
+
+    /// Runs `action` while the head's chunks are, or are not, set in the bitmaps.
+    fn with_head_marked<R>(&self, marked: bool, action: impl FnOnce() -> R) -> R {
+        if marked == CHECKED {
+            return action();
+        }
+        let mark_all = |marked: bool| {
+            self.head
+                .free_chunks()
+                .for_each(|chunk| self.tail.mark(chunk, 1, marked))
+        };
+        mark_all(marked);
+        let result: R = action();
+        mark_all(!marked);
+        result
     }
 }

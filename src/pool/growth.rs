@@ -139,6 +139,7 @@ impl Growth {
     pub(crate) unsafe fn release(&mut self, block: Block, source: &mut impl UserAllocator) {
         let (start, layout): (NonNull<u8>, Layout) = (block.start(), block.layout());
         self.meter.exchange(layout.size(), 0);
+        storage::shadow::reveal(start, block.chunks() * self.alloc_size);
         // SAFETY: the caller's promise.
         unsafe { source.free(start, layout) }
     }

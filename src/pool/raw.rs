@@ -99,8 +99,7 @@ impl RawPool {
             return None;
         }
         let block: Block = self.growth.acquire(least, align, source)?;
-        self.list.add_block(block, chunks);
-        Some(block.start())
+        Some(self.list.add_block(block, chunks))
     }
 
     /// Changes the length of a run where it lies. Shrinking always succeeds.
@@ -113,6 +112,9 @@ impl RawPool {
         length: usize,
         new_length: usize,
     ) -> bool {
+        if length > 0 {
+            self.list.expect_in_use(first, length);
+        }
         if new_length > length {
             // SAFETY: the caller's promise.
             return length > 0 && unsafe { self.list.extend_run(first, length, new_length) };

@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 
 use super::{Growth, RawPool};
 use crate::error::or_panic;
-use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
+use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
 /// Equal chunks of untyped memory, singly or in contiguous runs, from blocks that double in size.
 ///
@@ -29,6 +29,9 @@ use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolConfig, Stats, UserAlloc
 /// }
 /// assert_eq!(pool.ordered_malloc(), Some(run));
 /// ```
+///
+/// Debug builds, and release builds with the `checked` feature, panic on a bad free or an
+/// overwritten link before the pool changes. The calls are `unsafe` all the same.
 ///
 /// # Costs
 /// "Logarithmic" means in the number of chunks and of blocks, and amortised: a call that needs
@@ -295,6 +298,12 @@ impl<A: UserAllocator> Pool<A> {
     /// O(blocks + capacity/64 + chunks freed since the list was last sorted).
     pub fn stats(&self) -> Stats {
         self.raw.stats()
+    }
+
+    /// A map of the used and free stretches, for printing. It leaves the free list's order alone.
+    /// Costs as much as [`stats`](Self::stats), and O(1) for each free run.
+    pub fn occupancy(&self) -> Occupancy {
+        self.raw.list.occupancy()
     }
 
     /// Scans the free list and the index, as an aid to finding stray writes. O(capacity).

@@ -3,6 +3,8 @@
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
 
+use crate::fault::without_unwinding;
+
 /// The part of an allocator that is its own. No layout that it sees has size 0.
 ///
 /// # Safety
@@ -25,15 +27,6 @@ pub(super) unsafe trait RawAllocator {
     /// # Safety
     /// As for `give`, if it succeeds.
     unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>>;
-}
-
-/// Runs `action`, and aborts the process if it unwinds.
-#[inline(always)]
-fn without_unwinding<R>(action: impl FnOnce() -> R) -> R {
-    let abort = crate::typed::Finally(|| panic!("an allocator must not unwind"));
-    let result: R = action();
-    abort.cancel();
-    result
 }
 
 #[inline(always)]

@@ -38,7 +38,10 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> RawAllocator
 
     unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>> {
         match (fits(old, Self::SLOT), fits(new, Self::SLOT)) {
-            (true, true) => Some(start),
+            (true, true) => {
+                self.expect_in_use(start);
+                Some(start)
+            }
             // SAFETY: the caller's promise.
             (false, false) if old.align() == new.align() => unsafe {
                 self.supply().realloc_large(start, new)

@@ -9,6 +9,7 @@ use lock_api::{Mutex, RawMutex};
 use super::engine::sizes::{SGI_CLASSES, class_of};
 use super::engine::{SizeClasses, persist};
 use super::interface::{RawAllocator, impl_allocator, impl_global_alloc};
+use crate::fault::{CHECKED, without_unwinding};
 use crate::{Heap, NullLock, OomHandler, Stats, UserAllocator};
 
 /// The two-level allocator with no global state and no thread caches, on any first level `A`.
@@ -83,7 +84,7 @@ impl<A: UserAllocator, L: RawMutex> OwnedTwoLevelAllocator<A, L> {
     /// Returns the empty blocks of every class; see
     /// [`Pool::release_memory`](crate::Pool::release_memory).
     pub fn release_memory(&self) -> bool {
-        self.classes.lock().release_memory()
+        without_unwinding(|| self.classes.lock().release_memory())
     }
 
     /// Counts all classes and the large allocations; see [`Pool::stats`](crate::Pool::stats).
@@ -141,7 +142,12 @@ unsafe impl<A: UserAllocator, L: RawMutex> RawAllocator for OwnedTwoLevelAllocat
             (None, None) if old.align() == new.align() => unsafe {
                 self.classes.lock().supply.realloc_large(start, new)
             },
-            (Some(from), Some(to)) if from == to => Some(start),
+            (Some(from), Some(to)) if from == to => {
+                if CHECKED {
+                    self.classes.lock().expect_in_use(from, start);
+                }
+                Some(start)
+            }
             _ => None,
         }
     }

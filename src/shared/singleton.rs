@@ -10,7 +10,8 @@ use lock_api::{Mutex, RawMutex};
 use crate::error::or_panic;
 use crate::pool::Growth;
 use crate::{
-    ConfigError, DefaultLock, Heap, OutOfMemory, PodPtr, Pool, PoolConfig, Stats, UserAllocator,
+    ConfigError, DefaultLock, Heap, Occupancy, OutOfMemory, PodPtr, Pool, PoolConfig, Stats,
+    UserAllocator,
 };
 
 /// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
@@ -164,6 +165,7 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
         release_memory() -> bool;
         is_from(ptr: *const u8) -> bool;
         stats() -> Stats;
+        occupancy() -> Occupancy;
         validate();
         requested_size() -> usize;
         alloc_size() -> usize;

@@ -25,6 +25,17 @@ pub(crate) fn alloc_size(requested_size: usize, align: usize) -> Result<usize, C
     ))
 }
 
+/// The number that multiplies `odd` to 1, wrapping.
+#[inline]
+pub(super) const fn inverse_of_odd(odd: usize) -> usize {
+    // An odd number is its own inverse modulo 8, and each Newton step doubles the good bits.
+    let mut inverse: usize = odd;
+    while odd.wrapping_mul(inverse) != 1 {
+        inverse = inverse.wrapping_mul(2usize.wrapping_sub(odd.wrapping_mul(inverse)));
+    }
+    inverse
+}
+
 /// An `alloc_size`, prepared for turning offsets into chunk numbers without a division.
 #[derive(Clone, Copy)]
 pub(crate) struct Stride {
@@ -39,16 +50,10 @@ impl Stride {
     #[inline]
     pub(crate) fn new(bytes: usize) -> Self {
         let shift: u32 = bytes.trailing_zeros();
-        let odd: usize = bytes >> shift;
-        // An odd number is its own inverse modulo 8, and each Newton step doubles the good bits.
-        let mut inverse: usize = odd;
-        while odd.wrapping_mul(inverse) != 1 {
-            inverse = inverse.wrapping_mul(2usize.wrapping_sub(odd.wrapping_mul(inverse)));
-        }
         Self {
             bytes,
             shift,
-            inverse,
+            inverse: inverse_of_odd(bytes >> shift),
         }
     }
 

@@ -1,7 +1,10 @@
 //! The storage layer: chunk geometry, and a free list over memory it does not own.
 
 mod geometry;
+mod link;
 mod segregated;
+pub(crate) mod shadow;
 
 pub(crate) use geometry::{Stride, alloc_size};
+pub(crate) use link::Links;
 pub use segregated::SimpleSegregatedStorage;

@@ -1,14 +1,13 @@
 //! Boost's `simple_segregated_storage`.
 
 use core::fmt;
-use core::iter::successors;
+use core::iter::from_fn;
 use core::ptr::NonNull;
 
 use super::alloc_size;
+use super::link::{Link, Links};
 use crate::ConfigError;
 use crate::error::or_panic;
-
-type Link = Option<NonNull<u8>>;
 
 /// A free list threaded through equal chunks of the caller's memory. It owns nothing and needs no
 /// heap.
@@ -36,6 +35,7 @@ pub struct SimpleSegregatedStorage {
     /// initialised link to the next.
     first: Link,
     alloc_size: usize,
+    links: Links,
 }
 
 // SAFETY: by the invariant on `first` no one else uses the listed chunks, on any thread.
@@ -53,14 +53,15 @@ impl SimpleSegregatedStorage {
 
     /// Like [`new`](Self::new), but returns the failure. O(1).
     pub fn try_new(requested_size: usize) -> Result<Self, ConfigError> {
-        alloc_size(requested_size, 1).map(Self::with_alloc_size)
+        alloc_size(requested_size, 1).map(|size| Self::with_links(size, Links::Plain))
     }
 
     #[inline]
-    pub(crate) const fn with_alloc_size(alloc_size: usize) -> Self {
+    pub(crate) const fn with_links(alloc_size: usize, links: Links) -> Self {
         Self {
             first: None,
             alloc_size,
+            links,
         }
     }
 
@@ -81,8 +82,7 @@ impl SimpleSegregatedStorage {
     /// O(1) a chunk.
     #[doc(alias = "first", alias = "nextof", alias = "find_prev")]
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
-        // SAFETY: every chunk reached is listed, and the borrow keeps it so.
-        successors(self.first, |&chunk| unsafe { self.link(chunk) })
+        self.entries().map(|(chunk, _)| chunk)
     }
 
     /// Links the whole chunks of `block` in ascending order, the last one to `end`, and returns the
@@ -197,6 +197,18 @@ impl SimpleSegregatedStorage {
         self.first
     }
 
+    /// Each chunk with its link, which is not followed until the next step.
+    #[inline]
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (NonNull<u8>, Link)> {
+        let mut next: Link = self.first;
+        from_fn(move || {
+            let chunk: NonNull<u8> = next?;
+            // SAFETY: every chunk reached is listed, and the borrow keeps it so.
+            next = unsafe { self.link(chunk) };
+            Some((chunk, next))
+        })
+    }
+
     /// Forgets every chunk.
     #[inline]
     pub(crate) fn clear(&mut self) {
@@ -251,7 +263,7 @@ impl SimpleSegregatedStorage {
     #[inline]
     unsafe fn link(&self, chunk: NonNull<u8>) -> Link {
         // SAFETY: by the invariant on `first` it starts with a link.
-        unsafe { chunk.cast::<Link>().read() }
+        unsafe { self.links.read(chunk) }
     }
 
     /// # Safety
@@ -259,7 +271,7 @@ impl SimpleSegregatedStorage {
     #[inline]
     unsafe fn set_link(&self, chunk: NonNull<u8>, next: Link) {
         // SAFETY: the caller's promise.
-        unsafe { chunk.cast::<Link>().write(next) }
+        unsafe { self.links.write(chunk, next) }
     }
 }
 

@@ -12,7 +12,7 @@ use super::store::Store;
 use crate::block::chunks_in;
 use crate::error::or_panic;
 use crate::pool::Supply;
-use crate::{Heap, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
+use crate::{Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
 
 /// Slots for `T` in blocks of at most `BLOCK_SIZE` bytes, bookkeeping included.
 ///
@@ -215,6 +215,11 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         unsafe { slot.drop_in_place() }
     }
 
+    #[cfg(feature = "allocator-api2")]
+    pub(crate) fn expect_in_use(&self, slot: NonNull<u8>) {
+        self.store.slots.expect_in_use(slot);
+    }
+
     pub(crate) fn supply(&self) -> RefMut<'_, Supply<A>> {
         self.store.supply.borrow_mut()
     }
@@ -237,6 +242,11 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     /// Counts what the pool holds; see [`Pool::stats`](crate::Pool::stats).
     pub fn stats(&self) -> Stats {
         self.store.stats()
+    }
+
+    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy).
+    pub fn occupancy(&self) -> Occupancy {
+        self.store.slots.pool.borrow().list.occupancy()
     }
 
     /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).

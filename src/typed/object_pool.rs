@@ -12,7 +12,7 @@ use super::store::Store;
 use super::{Finally, fill};
 use crate::block::Block;
 use crate::error::or_panic;
-use crate::{ConfigError, Heap, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
+use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
 
 /// A pool of `T`s and slices of them, which drops whatever is left in it.
 ///
@@ -358,6 +358,11 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Counts what the pool holds; see [`Pool::stats`](crate::Pool::stats).
     pub fn stats(&self) -> Stats {
         self.store.stats()
+    }
+
+    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy).
+    pub fn occupancy(&self) -> Occupancy {
+        self.store.slots.pool.borrow().list.occupancy()
     }
 
     /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).

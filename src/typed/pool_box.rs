@@ -93,6 +93,7 @@ impl<T> PoolBox<'_, T> {
             !(mem::needs_drop::<T>() && slots.is_torn_down(this.value.cast())),
             "the pool has already dropped this value"
         );
+        slots.expect_in_use(this.value.cast());
         // SAFETY: the invariant on `value`, which is not dropped.
         let value: T = unsafe { this.value.read() };
         // SAFETY: the slot is ours, and is now empty.
@@ -147,6 +148,9 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
         let (value, first): (NonNull<T>, NonNull<u8>) = (self.value, self.value.cast());
         if mem::needs_drop::<T>() && slots.is_torn_down(first) {
             return;
+        }
+        if !is_slice {
+            slots.expect_in_use(first);
         }
         let run: Option<(NonNull<u8>, usize)> = is_slice.then(|| {
             // SAFETY: the slice is enrolled, by the invariant on `value`.

@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use super::slices::{Fields, Header, Slices};
 use crate::block::Block;
+use crate::fault::CHECKED;
 use crate::pool::RawPool;
 
 /// A pool of slots, free of its element and source types.
@@ -83,6 +84,15 @@ impl Slots {
         unsafe { self.briefly(free) }
     }
 
+    /// In checked builds, reports a fault unless `slot` is in use. Freeing would find it too, but
+    /// only after a destructor had run on whatever is there.
+    #[inline]
+    pub(super) fn expect_in_use(&self, slot: NonNull<u8>) {
+        if CHECKED {
+            self.pool.borrow().list.expect_in_use(slot, 1);
+        }
+    }
+
     /// Whether teardown has dropped, or is dropping, what `pointer` points to.
     #[inline]
     pub(super) fn is_torn_down(&self, pointer: NonNull<u8>) -> bool {
@@ -127,6 +137,7 @@ impl Slots {
     pub(super) unsafe fn shorten_slice(&self, first: NonNull<u8>, len: usize) -> NonNull<u8> {
         // SAFETY: this undoes `elements_of`.
         let run: NonNull<u8> = unsafe { first.sub(self.header_size) };
+        self.expect_in_use(run);
         if self.header_size > 0 {
             // SAFETY: the caller's promise.
             let header: Header = unsafe { Header::at(run) };

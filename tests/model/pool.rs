@@ -457,6 +457,17 @@ impl Model {
         );
         assert_eq!(stats.capacity, self.blocks.values().map(Vec::len).sum());
 
+        let (map, free) = (self.pool.occupancy(), self.blocks.values());
+        let runs = Vec::from_iter(
+            free.flat_map(|free| free.split(|&free| !free))
+                .map(<[bool]>::len)
+                .filter(|&length| length > 0),
+        );
+        assert_eq!(
+            (map.free_runs(), map.longest_free_run()),
+            (runs.len(), runs.into_iter().max().unwrap_or(0))
+        );
+
         assert_eq!(self.pool.blocks().count(), self.blocks.len());
         for (block, (&start, free)) in self.pool.blocks().zip(&self.blocks) {
             let end = start + free.len() * self.stride;

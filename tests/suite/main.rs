@@ -8,12 +8,16 @@ mod allocators;
 mod boost_oracle;
 mod buffer;
 mod memory_pool;
+#[cfg(any(debug_assertions, feature = "checked"))]
+mod misuse;
 mod object_pool;
+mod occupancy;
 mod out_of_memory;
 mod pool_limits;
 mod pool_scale;
 mod pool_scenarios;
 mod properties;
+mod refusal_sweep;
 mod singleton;
 mod storage_scenarios;
 mod support;

@@ -69,7 +69,7 @@ impl AddressIndex {
     }
 
     #[inline]
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> + use<> {
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> + Clone + use<> {
         self.directory.blocks()
     }
 
@@ -324,20 +324,30 @@ impl AddressIndex {
     }
 
     /// Takes the chunks that make the run at `first` go from `length` to `new_length`, if they are
-    /// all free.
+    /// all free, and returns the first of them.
     pub(crate) fn extend_run(
         &mut self,
         first: NonNull<u8>,
         length: usize,
         new_length: usize,
-    ) -> bool {
+    ) -> Option<NonNull<u8>> {
         let (place, index) = self.locate(first);
         let added: Range<usize> = index + length..index.saturating_add(new_length);
-        let free: bool = place.block.is_free(added.clone());
-        if free {
+        place.block.is_free(added.clone()).then(|| {
             self.remove(place, added);
+            self.chunk(place.block, index + length)
+        })
+    }
+
+    /// Sets or clears the bits of chunks that the index does not count as its own. It must not be
+    /// searched while any is set.
+    pub(crate) fn mark(&self, first: NonNull<u8>, length: usize, set: bool) {
+        let (Place { block, .. }, index) = self.locate(first);
+        if set {
+            block.bitmap().set(index..index + length)
+        } else {
+            block.clear(index..index + length)
         }
-        free
     }
 
     /// Retires the chunks of `block` up to the end of `used`, the first in use that are not retired.

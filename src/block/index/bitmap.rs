@@ -193,12 +193,13 @@ impl<'a> Bitmap<'a> {
         }
     }
 
-    /// The first set bit at or above `bit`. O(the distance to it, in words).
-    pub(crate) fn next_set(self, bit: usize) -> Option<usize> {
-        let mut mask: Word = Word::MAX << (bit % BITS);
-        (bit / BITS..self.len).find_map(|index| {
+    /// The first set bit among `bits`. O(the distance to it, in words).
+    pub(crate) fn first_set(self, bits: Range<usize>) -> Option<usize> {
+        let mut mask: Word = Word::MAX << (bits.start % BITS);
+        let found: Option<usize> = (bits.start / BITS..bits.end.div_ceil(BITS)).find_map(|index| {
             let word: Word = self.word(index) & core::mem::replace(&mut mask, Word::MAX);
             (word != 0).then(|| index * BITS + word.trailing_zeros() as usize)
-        })
+        });
+        found.filter(|&bit| bit < bits.end)
     }
 }

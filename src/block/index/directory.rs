@@ -46,7 +46,7 @@ impl Directory {
     /// The blocks in ascending order. Each link is read before its block is yielded, so the caller
     /// may give that block back.
     #[inline]
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> + use<> {
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> + Clone + use<> {
         successors(self.first, |block| block.next())
     }
 

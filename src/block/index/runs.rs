@@ -181,8 +181,12 @@ impl Block {
         let (bits, summary) = (self.bitmap(), self.summary());
         bits.validate();
         assert_eq!(summary.validate(), self.bound.get(), "bound of a block");
+        assert_eq!(
+            bits.word(self.chunks() / BITS) >> (self.chunks() % BITS),
+            0,
+            "a free chunk beyond the block"
+        );
         for run in self.free_runs() {
-            assert!(run.end <= self.chunks(), "a free chunk beyond the block");
             assert!(self.has_witness(run.clone()), "no witness for {run:?}");
         }
     }
@@ -192,10 +196,13 @@ impl Block {
             .any(|word| self.summary().get(word) >= bound_of(run.len()))
     }
 
+    pub(crate) fn first_free_in(self, chunks: Range<usize>) -> Option<usize> {
+        self.bitmap().first_set(chunks)
+    }
+
     /// The first free run at or above chunk `from`.
     pub(crate) fn free_run_from(self, from: usize) -> Option<Range<usize>> {
-        let bits: Bitmap<'_> = self.bitmap();
-        bits.next_set(from)
-            .map(|start| start..bits.stretch_end(start))
+        self.first_free_in(from..self.chunks())
+            .map(|start| start..self.bitmap().stretch_end(start))
     }
 }

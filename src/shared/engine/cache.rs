@@ -1,6 +1,7 @@
 //! A thread's own free lists, which spare it the lock.
 //!
 //! Threads share nothing but the core and its lock: a cache is only ever touched by its thread.
+//! Checked builds never open a cache, so that every call reaches the core's checks.
 
 use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
@@ -8,6 +9,8 @@ use core::ptr::NonNull;
 
 use super::process::{Core, Process};
 use crate::SimpleSegregatedStorage;
+use crate::fault::CHECKED;
+use crate::storage::{Links, shadow};
 
 /// The most that a thread keeps of one class.
 const BIN_BYTES: usize = 64 << 10;
@@ -43,7 +46,7 @@ impl<const N: usize> Cache<[Bin; N]> {
     pub(crate) const fn new() -> Self {
         const fn bin() -> Bin {
             Bin(UnsafeCell::new(List {
-                free: SimpleSegregatedStorage::with_alloc_size(size_of::<usize>()),
+                free: SimpleSegregatedStorage::with_links(size_of::<usize>(), Links::Guarded),
                 room: 0,
             }))
         }
@@ -70,7 +73,10 @@ unsafe fn with_list<P: Process, R>(
 #[inline(always)]
 pub(super) fn pop<P: Process>(class: usize) -> Option<NonNull<u8>> {
     // SAFETY: it touches only the list.
-    unsafe { with_list::<P, _>(class, |list| list.free.malloc().inspect(|_| list.room += 1)) }
+    let start: NonNull<u8> =
+        unsafe { with_list::<P, _>(class, |list| list.free.malloc().inspect(|_| list.room += 1)) }?;
+    shadow::reveal(start, P::Core::size_of_class(class));
+    Some(start)
 }
 
 /// # Safety
@@ -79,6 +85,7 @@ pub(super) fn pop<P: Process>(class: usize) -> Option<NonNull<u8>> {
 unsafe fn try_push<P: Process>(class: usize, start: NonNull<u8>) -> bool {
     let push = |list: &mut List| {
         list.room = list.room.checked_sub(1)?;
+        shadow::hide(start, P::Core::size_of_class(class));
         // SAFETY: the caller's promise upholds the invariant on `free`.
         unsafe { list.free.free(start) };
         Some(())
@@ -175,7 +182,7 @@ fn capacity<P: Process>(class: usize) -> usize {
 /// Opens the cache if it has not been yet, and returns whether it is open.
 fn open<P: Process>() -> bool {
     let open = |cache: &Cache<[Bin]>| {
-        if cache.phase.get() == Phase::Closed {
+        if cache.phase.get() == Phase::Closed && !CHECKED {
             // Registering a destructor may allocate, and that must not come back here.
             cache.phase.set(Phase::Barred);
             if P::watch_thread_exit() {

@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 
 use super::sizes::{align_of_class, size_of_class};
 use crate::error::or_panic;
+use crate::fault::{CHECKED, Fault};
 use crate::pool::{Growth, RawPool, Supply};
 use crate::{PoolConfig, Stats, UserAllocator};
 
@@ -99,19 +100,34 @@ impl<A: UserAllocator, const N: usize> SizeClasses<A, N> {
         }
         self.pools[class]
             .as_mut()
-            .expect("a chunk of this allocator")
+            .unwrap_or_else(|| Fault::Foreign.report(chunk.addr().get()))
     }
 
-    /// The class that owns a chunk which was taken for `class`.
     #[cold]
     fn settle_loan(&mut self, class: usize, chunk: NonNull<u8>) -> usize {
-        let owns = |pool: &Option<RawPool>| {
-            pool.as_ref()
-                .is_some_and(|pool| pool.is_from(chunk.as_ptr()))
-        };
-        let above: usize = self.pools[class..].iter().position(owns).unwrap_or(0);
-        self.loans -= usize::from(above > 0);
-        class + above
+        let owner: usize = self
+            .owner_of(class, chunk)
+            .map_or(class, |(owner, _)| owner);
+        self.loans -= usize::from(owner != class);
+        owner
+    }
+
+    /// The class and the pool that own a chunk which was taken for `class`.
+    fn owner_of(&self, class: usize, chunk: NonNull<u8>) -> Option<(usize, &RawPool)> {
+        let mut candidates = (class..if self.loans > 0 { N } else { class + 1 })
+            .filter_map(|owner| Some((owner, self.pools[owner].as_ref()?)));
+        candidates.find(|(_, pool)| pool.is_from(chunk.as_ptr()))
+    }
+
+    /// In checked builds, reports a fault unless `chunk` is in use for `class`.
+    #[inline]
+    pub(crate) fn expect_in_use(&self, class: usize, chunk: NonNull<u8>) {
+        if CHECKED {
+            let (_, pool) = self
+                .owner_of(class, chunk)
+                .unwrap_or_else(|| Fault::Foreign.report(chunk.addr().get()));
+            pool.list.expect_in_use(chunk, 1);
+        }
     }
 
     pub(crate) fn release_memory(&mut self) -> bool {

@@ -9,6 +9,7 @@ use lock_api::Mutex;
 #[cfg(feature = "std")]
 use super::cache;
 use super::{OomHandler, SizeClasses, persist, sizes};
+use crate::fault::{CHECKED, without_unwinding};
 use crate::shared::interface::RawAllocator;
 use crate::{DefaultLock, Stats, UserAllocator};
 
@@ -47,6 +48,9 @@ pub(crate) unsafe trait Core: 'static {
         // SAFETY: the caller's promise.
         unsafe { self.give(class, start) }
     }
+
+    /// In checked builds, reports a fault unless `start` is an allocation of `class`.
+    fn expect_in_use(&self, class: usize, start: NonNull<u8>);
 
     fn release_memory(&mut self) -> bool;
 
@@ -93,6 +97,10 @@ unsafe impl<A: UserAllocator + 'static, const N: usize> Core for SizeClasses<A, 
     unsafe fn give_in_order(&mut self, class: usize, start: NonNull<u8>) {
         // SAFETY: the caller's promise.
         unsafe { self.home_of(class, start).list.insert(start) }
+    }
+
+    fn expect_in_use(&self, class: usize, start: NonNull<u8>) {
+        self.expect_in_use(class, start);
     }
 
     fn release_memory(&mut self) -> bool {
@@ -203,7 +211,7 @@ unsafe fn give<P: Process>(class: usize, start: NonNull<u8>) {
 pub(crate) fn settled<P: Process, R>(action: impl FnOnce(&mut P::Core) -> R) -> R {
     #[cfg(feature = "std")]
     cache::empty::<P>();
-    action(&mut P::core().lock())
+    without_unwinding(|| action(&mut P::core().lock()))
 }
 
 /// Goes through the out-of-memory steps around `attempt`.
@@ -295,14 +303,18 @@ unsafe impl<P: TwoLevel> RawAllocator for P {
             (true, true) if old.align() == new.align() => unsafe {
                 P::first_level().realloc(start, old, new.size())
             },
-            (false, false)
-                if P::Core::class_of(old)
-                    .is_some_and(|class| Some(class) == P::Core::class_of(new)) =>
+            (false, false) => match P::Core::class_of(old)
+                .filter(|&class| Some(class) == P::Core::class_of(new))
             {
-                Some(start)
-            }
-            // SAFETY: the caller's promise.
-            (false, false) => unsafe { P::resize_pooled(start, old, new) },
+                Some(class) => {
+                    if CHECKED {
+                        P::core().lock().expect_in_use(class, start);
+                    }
+                    Some(start)
+                }
+                // SAFETY: the caller's promise.
+                None => unsafe { P::resize_pooled(start, old, new) },
+            },
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 
 use super::process::Core;
 use crate::error::or_panic;
+use crate::fault::Fault;
 use crate::pool::{Growth, RawPool};
 use crate::{Heap, PoolConfig, Stats};
 
@@ -108,6 +109,14 @@ unsafe impl Core for Runs {
     unsafe fn give(&mut self, class: usize, start: NonNull<u8>) {
         // SAFETY: the caller's promise.
         unsafe { self.give_run(start, (class + 1) * CHUNK) }
+    }
+
+    fn expect_in_use(&self, class: usize, start: NonNull<u8>) {
+        let pool: &RawPool = self
+            .pool
+            .as_ref()
+            .unwrap_or_else(|| Fault::Foreign.report(start.addr().get()));
+        pool.list.expect_in_use(start, class + 1);
     }
 
     fn release_memory(&mut self) -> bool {

@@ -1,0 +1,59 @@
+//! Tells AddressSanitizer and Valgrind which bytes are free. In other builds this is nothing.
+
+use core::ptr::NonNull;
+
+/// Whether the hooks do anything.
+pub(crate) const SHADOWED: bool = cfg!(any(segpool_asan, feature = "valgrind"));
+
+/// Makes any access to `bytes` bytes at `start` an error.
+#[inline(always)]
+pub(crate) fn hide(start: NonNull<u8>, bytes: usize) {
+    mark(start, bytes, false);
+}
+
+/// Undoes `hide`. The bytes count as initialised, because a block source may have filled them.
+#[inline(always)]
+pub(crate) fn reveal(start: NonNull<u8>, bytes: usize) {
+    mark(start, bytes, true);
+}
+
+#[inline(always)]
+fn mark(_start: NonNull<u8>, _bytes: usize, _accessible: bool) {
+    #[cfg(segpool_asan)]
+    {
+        // These change only the sanitizer's shadow memory.
+        unsafe extern "C" {
+            safe fn __asan_poison_memory_region(start: NonNull<u8>, bytes: usize);
+            safe fn __asan_unpoison_memory_region(start: NonNull<u8>, bytes: usize);
+        }
+        if _accessible {
+            __asan_unpoison_memory_region(_start, _bytes);
+        } else {
+            __asan_poison_memory_region(_start, _bytes);
+        }
+    }
+    #[cfg(all(
+        feature = "valgrind",
+        target_arch = "x86_64",
+        target_pointer_width = "64",
+        not(miri)
+    ))]
+    {
+        const MAKE_MEM_NOACCESS: usize = 0x4D43_0000;
+        const MAKE_MEM_DEFINED: usize = 0x4D43_0002;
+        let code: usize = if _accessible {
+            MAKE_MEM_DEFINED
+        } else {
+            MAKE_MEM_NOACCESS
+        };
+        let request: [usize; 6] = [code, _start.addr().get(), _bytes, 0, 0, 0];
+        // SAFETY: two full turns of a register and an exchange with itself do nothing on a real
+        // processor. Valgrind takes them as a request, reads it, and answers in `rdx`.
+        unsafe {
+            core::arch::asm!(
+                "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
+                in("rax") request.as_ptr(), inout("rdx") 0usize => _, options(nostack),
+            );
+        }
+    }
+}
