@@ -1,5 +1,5 @@
 //! Programs that would be unsound, and so must not compile. Stable rustdoc does not check the
-//! error codes; `.ci/targets` runs these where it does.
+//! error codes; `.ci/unstable` runs these where it does.
 
 /// A box cannot outlive its pool,
 /// ```compile_fail,E0597
