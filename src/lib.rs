@@ -1,5 +1,8 @@
 #![cfg_attr(feature = "std", doc = include_str!("../docs/overview.md"))]
-#![cfg_attr(not(feature = "std"), doc = "Memory pools with the behaviour of Boost.Pool.")]
+#![cfg_attr(
+    not(feature = "std"),
+    doc = "Memory pools with the behaviour of Boost.Pool."
+)]
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(clippy::multiple_unsafe_ops_per_block)]

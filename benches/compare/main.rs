@@ -8,10 +8,14 @@
 //!
 //! Each contestant runs in a process of its own. They take turns, so drift hits all alike.
 
+mod growth;
 mod measure;
+mod memory;
 mod peers;
+mod plot;
 mod report;
 mod rows;
+mod slowest;
 #[path = "../../examples/replay/trace.rs"]
 mod trace;
 mod work;
@@ -56,5 +60,14 @@ fn main() {
             let scores: Vec<Score> = measure::row(&row, &programs);
             report::print_row(&row, &scores);
         }
+    }
+    if wanted("Growth") {
+        growth::report(&programs);
+    }
+    if wanted("Memory on the traces") {
+        memory::report(&programs);
+    }
+    if wanted("Slowest call") {
+        slowest::report();
     }
 }

@@ -52,6 +52,11 @@ impl Worker {
         worker.ask(&[&[work.numbers.len() as u32], &work.numbers[..]].concat());
         worker.resident_before = worker.status_kib("VmRSS:");
 
+        worker
+    }
+
+    fn warmed_up(command: Command, work: &Work) -> Self {
+        let mut worker: Self = Self::start(command, work);
         // The first round warms up; more of them find how many make a sample.
         let mut elapsed: f64 = worker.ask(&[1]);
         if elapsed > SLOW_NANOSECONDS {
@@ -102,6 +107,18 @@ impl Worker {
     }
 }
 
+/// The `N` figures that a worker answers with for the shape `capacity`, if it could be built.
+pub fn enquire<const N: usize>(
+    contestant: &str,
+    work: &Work,
+    programs: &Programs,
+) -> Option<[f64; N]> {
+    let mut worker: Worker = Worker::start(programs.command(contestant)?, work);
+    let figures: [f64; N] = [(); N].map(|()| worker.ask(&[]));
+    assert!(worker.child.wait().expect("a worker").success());
+    Some(figures)
+}
+
 /// Scores the contestants of `row` that could be built.
 pub fn row(row: &Row, programs: &Programs) -> Vec<Score> {
     let names: Vec<&str> = row
@@ -115,7 +132,7 @@ pub fn row(row: &Row, programs: &Programs) -> Vec<Score> {
     for _ in 0..LAUNCHES {
         let commands = names.iter().filter_map(|name| programs.command(name));
         let mut workers: Vec<Worker> = commands
-            .map(|command| Worker::start(command, &row.work))
+            .map(|command| Worker::warmed_up(command, &row.work))
             .collect();
         for turn in 0..SAMPLES_A_LAUNCH {
             for (worker, samples) in workers

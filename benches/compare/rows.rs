@@ -9,7 +9,7 @@ const ORDERS: [(&str, Order); 3] = [
     ("newest first", Order::Newest),
     ("at random", Order::Random),
 ];
-const TRACES: [(&str, &[u8]); 2] = [
+pub const TRACES: [(&str, &[u8]); 2] = [
     (
         "sqlite trace",
         include_bytes!("../../examples/traces/sqlite.trace"),
@@ -73,7 +73,6 @@ pub fn sections() -> Vec<(&'static str, Vec<Row>)> {
         ("Allocators", allocators()),
         ("SingletonPool", singleton()),
         ("Vectors", vectors()),
-        ("Growth", growth()),
     ]
 }
 
@@ -287,26 +286,4 @@ fn vectors() -> Vec<Row> {
             .against("System", Within(1.1))
     };
     ["PoolAllocator", "&MemoryPool"].map(row).into()
-}
-
-fn growth() -> Vec<Row> {
-    let rows = |live: u32| {
-        [
-            Row::new(
-                format!("ordered, {live} live"),
-                Work::batch(live, Order::Random),
-                "Pool/ordered",
-            ),
-            Row::new(
-                format!("ordered, `max_size` 32, {live} live"),
-                Work::batch(live, Order::Random),
-                "Pool/small blocks",
-            ),
-            Row::new(format!("runs, {live} live"), Work::runs(live), "Pool/32"),
-        ]
-    };
-    [1_000, 10_000, 100_000, 1_000_000]
-        .into_iter()
-        .flat_map(rows)
-        .collect()
 }

@@ -40,9 +40,18 @@ struct BoostOrdered {
   void give(void* p) { pool.ordered_free(p); }
 };
 
+struct CountedPool : boost::pool<> {
+  using pool::pool;
+  size_t chunks() const {
+    size_t bytes = 0;
+    for (auto block = list; block.valid(); block = block.next()) bytes += block.element_size();
+    return bytes / alloc_size();
+  }
+};
+
 template <size_t chunk>
 struct BoostRuns {
-  boost::pool<> pool{hidden(chunk)};
+  CountedPool pool{hidden(chunk)};
   static size_t count(size_t bytes) { return (bytes + chunk - 1) / chunk; }
   void* take(size_t bytes) { return pool.ordered_malloc(count(bytes)); }
   void give(void* p, size_t bytes) { pool.ordered_free(p, count(bytes)); }
@@ -115,6 +124,13 @@ int main(int argc, char** argv) {
   if (name == "boost::object_pool") serve_chunks<BoostObjects>(shape, numbers);
   if (name == "boost::singleton_pool") serve_any_chunks<BoostSingleton>(shape, numbers);
   if (name == "boost::fast_pool_allocator") serve_any_chunks<Nodes<boost::fast_pool_allocator<Node>>>(shape, numbers);
+  if (name == "boost::pool/16" && shape == "capacity") {
+    BoostRuns<16> runs;
+    answer(0);
+    script(runs, std::vector<Run>(numbers[0]).data(), numbers.data() + 2, numbers.data() + numbers.size());
+    answer(runs.pool.chunks());
+    return 0;
+  }
   if (name == "boost::pool/16") serve_runs<BoostRuns<16>>(numbers);
   if (name == "boost::pool/32") serve_runs<BoostRuns<32>>(numbers);
   if (name == "boost::pool/1024") serve_runs<BoostRuns<1024>>(numbers);

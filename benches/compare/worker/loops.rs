@@ -97,7 +97,11 @@ pub fn fresh<C: Chunks>(create: impl Fn() -> C, count: u32) {
 
 /// `steps` frees or shrinks only the slots that it, or an earlier call, has filled.
 #[inline(never)]
-fn script<R: Runs>(runs: &mut R, slots: &mut [MaybeUninit<(NonNull<u8>, usize)>], steps: &[u32]) {
+pub fn script<R: Runs>(
+    runs: &mut R,
+    slots: &mut [MaybeUninit<(NonNull<u8>, usize)>],
+    steps: &[u32],
+) {
     escape(runs);
     for step in steps.chunks_exact(2) {
         let bytes: usize = (step[1] & !SHRINK) as usize;

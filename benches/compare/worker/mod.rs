@@ -56,6 +56,16 @@ pub fn serve(contestant: &str, shape: &str) {
         "Pool/plain" => serve_chunks(Plain(pool(32, 0)), shape, &numbers),
         "Pool/ordered" => serve_chunks(Ordered(pool(32, 0)), shape, &numbers),
         "Pool/small blocks" => serve_chunks(Ordered(pool(32, 32)), shape, &numbers),
+        "Pool/16" if shape == "capacity" => {
+            let mut runs: PoolRuns<16> = PoolRuns(pool(16, 0));
+            ready();
+            loops::script(
+                &mut runs,
+                &mut loops::slots(numbers[0] as usize),
+                &numbers[2..],
+            );
+            println!("{}\n{}", runs.0.stats().capacity, runs.0.stats().bytes_held);
+        }
         "Pool/16" => serve_runs(PoolRuns::<16>(pool(16, 0)), &numbers),
         "Pool/32" => serve_runs(PoolRuns::<32>(pool(32, 0)), &numbers),
         "Pool/1024" => serve_runs(PoolRuns::<1024>(pool(1024, 0)), &numbers),

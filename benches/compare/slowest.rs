@@ -1,0 +1,121 @@
+//! The slowest single call, which an average hides.
+
+use std::hint::black_box;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+use segpool::Pool;
+
+use crate::report::figure;
+use crate::work::{Order, Work, permutation};
+
+const LIVE: u32 = 1_000_000;
+/// A scenario makes the same calls each time. Each call's best time leaves out interruptions.
+const REPEATS: usize = 5;
+
+#[derive(Default)]
+struct Stopwatch(Vec<Duration>);
+
+impl Stopwatch {
+    fn time<R>(&mut self, call: impl FnOnce() -> R) -> R {
+        let start: Instant = Instant::now();
+        let result: R = black_box(call());
+        self.0.push(start.elapsed());
+        result
+    }
+
+    fn fill(&mut self, pool: &mut Pool) -> Vec<NonNull<u8>> {
+        (0..LIVE)
+            .map(|_| self.time(|| pool.malloc()).expect("memory"))
+            .collect()
+    }
+}
+
+/// Fills a pool, then frees every second chunk in a random order with `free`.
+fn half_emptied(mut free: impl FnMut(&mut Pool, NonNull<u8>)) -> Pool {
+    let mut pool: Pool = Pool::new(32);
+    let chunks: Vec<NonNull<u8>> = Stopwatch::default().fill(&mut pool);
+    permutation(LIVE / 2, Order::Random)
+        .into_iter()
+        .for_each(|index| free(&mut pool, chunks[2 * index as usize]));
+    pool
+}
+
+fn growing(watch: &mut Stopwatch) {
+    watch.fill(&mut Pool::new(32));
+}
+
+fn reserved(watch: &mut Stopwatch) {
+    let mut pool: Pool = Pool::new(32);
+    pool.reserve(LIVE as usize).expect("memory");
+    watch.fill(&mut pool);
+}
+
+fn ordered_frees(watch: &mut Stopwatch) {
+    // SAFETY: each chunk is freed once.
+    half_emptied(|pool, chunk| watch.time(|| unsafe { pool.ordered_free(chunk) }));
+}
+
+fn run_after_plain_frees(watch: &mut Stopwatch) {
+    // SAFETY: each chunk is freed once.
+    let mut pool: Pool = half_emptied(|pool, chunk| unsafe { pool.free(chunk) });
+    watch.time(|| pool.ordered_malloc_n(2));
+}
+
+fn run_after_ordered_frees(watch: &mut Stopwatch) {
+    // SAFETY: each chunk is freed once.
+    let mut pool: Pool = half_emptied(|pool, chunk| unsafe { pool.ordered_free(chunk) });
+    watch.time(|| pool.ordered_malloc_n(2));
+}
+
+fn run_after_run_frees(watch: &mut Stopwatch) {
+    // SAFETY: each chunk is freed once.
+    let mut pool: Pool = half_emptied(|pool, chunk| unsafe { pool.ordered_free_n(chunk, 1) });
+    watch.time(|| pool.ordered_malloc_n(2));
+}
+
+fn replaced_runs(watch: &mut Stopwatch) {
+    let (work, mut pool): (Work, Pool) = (Work::runs(LIVE / 10), Pool::new(32));
+    pool.reserve(2 * LIVE as usize).expect("memory");
+    let mut runs: Vec<(NonNull<u8>, usize)> =
+        vec![(NonNull::dangling(), 0); work.numbers[0] as usize];
+    for step in work.numbers[2..].chunks_exact(2) {
+        let (run, n) = (&mut runs[step[0] as usize], step[1] as usize / 32);
+        match n {
+            // SAFETY: a script frees only the slots that it has filled.
+            0 => watch.time(|| unsafe { pool.ordered_free_n(run.0, run.1) }),
+            _ => *run = (watch.time(|| pool.ordered_malloc_n(n)).expect("memory"), n),
+        }
+    }
+}
+
+pub fn report() {
+    type Scenario = fn(&mut Stopwatch);
+    let scenarios: [(&str, Scenario); 7] = [
+        ("`malloc`, growing to 1,000,000 chunks", growing),
+        ("`malloc`, the same after `reserve`", reserved),
+        ("`ordered_free`, 500,000 at random", ordered_frees),
+        (
+            "a run of 2 past 500,000 holes made by `free`",
+            run_after_plain_frees,
+        ),
+        ("the same, made by `ordered_free`", run_after_ordered_frees),
+        ("the same, made by `ordered_free_n`", run_after_run_frees),
+        (
+            "100,000 runs taken and replaced at random, after `reserve`",
+            replaced_runs,
+        ),
+    ];
+    println!("\n### Slowest call\n\n| Calls | Slowest, µs |\n|---|--:|");
+    for (title, scenario) in scenarios {
+        let times = (0..REPEATS).map(|_| {
+            let mut watch: Stopwatch = Stopwatch::default();
+            scenario(&mut watch);
+            watch.0
+        });
+        let best =
+            times.reduce(|best, next| best.into_iter().zip(next).map(|(a, b)| a.min(b)).collect());
+        let slowest: Duration = best.into_iter().flatten().max().unwrap_or_default();
+        println!("| {title} | {} |", figure(slowest.as_secs_f64() * 1e6));
+    }
+}
