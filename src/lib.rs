@@ -17,6 +17,8 @@ mod block;
 mod compile_fail;
 mod error;
 mod fault;
+#[cfg(all(doctest, feature = "std", feature = "allocator-api2"))]
+mod manual;
 mod pool;
 mod shared;
 mod storage;

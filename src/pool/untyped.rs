@@ -38,7 +38,7 @@ use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats
 /// address order first sorts in the chunks freed since the last one, and corrects the index where
 /// earlier calls left it vague. A call that adds a block also pays the source, and writes under 2
 /// bits for each of the block's chunks.
-#[doc(alias = "pool")]
+#[doc(alias = "pool", alias = "BOOST_POOL_VALGRIND")]
 pub struct Pool<A: UserAllocator = Heap> {
     /// Invariant: all its blocks came from `source`.
     pub(crate) raw: RawPool,
@@ -282,7 +282,7 @@ impl<A: UserAllocator> Pool<A> {
     }
 
     /// The blocks, in address order. O(1) a block.
-    #[doc(alias = "find_POD")]
+    #[doc(alias = "find_POD", alias = "list", alias = "next_ptr")]
     pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
         self.raw.blocks()
     }
@@ -310,6 +310,7 @@ impl<A: UserAllocator> Pool<A> {
     ///
     /// # Panics
     /// If they are inconsistent, which only a breach of an `unsafe` contract can bring about.
+    #[doc(alias = "BOOST_POOL_VALIDATE")]
     pub fn validate(&self) {
         self.raw.validate();
     }
@@ -354,7 +355,6 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Sets where doubling stops, at most at the largest block there can be. It does not lower
     /// [`next_size`](Self::next_size). O(1).
-    #[doc(alias = "max_chunks")]
     pub fn set_max_size(&mut self, elements: usize) {
         self.raw.growth.set_max_size(elements);
     }
@@ -371,6 +371,7 @@ impl<A: UserAllocator> Pool<A> {
 
     /// The layout that a block of `chunks` chunks is requested with, or `None` if there can be no
     /// such block. O(log chunks).
+    #[doc(alias = "max_chunks")]
     pub fn block_layout(&self, chunks: usize) -> Option<Layout> {
         self.raw.growth.config().block_layout(chunks)
     }

@@ -33,8 +33,11 @@ use crate::{GlobalSource, OomHandler, Stats, UserAllocator};
 #[doc(
     alias = "__default_alloc_template",
     alias = "__pool_alloc",
-    alias = "alloc"
+    alias = "alloc",
+    alias = "reallocate",
+    alias = "simple_alloc"
 )]
+#[doc(alias = "malloc_alloc", alias = "__malloc_alloc_template")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TwoLevelAllocator;

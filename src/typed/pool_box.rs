@@ -84,6 +84,7 @@ impl<'p, T: ?Sized> PoolBox<'p, T> {
 
 impl<T> PoolBox<'_, T> {
     /// Moves the value out and frees its slot, at the cost of a drop.
+    #[doc(alias = "free")]
     #[inline]
     pub fn into_inner(this: Self) -> T {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(this);

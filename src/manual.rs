@@ -1,0 +1,10 @@
+//! Runs the Rust in the manual as doctests.
+
+#[doc = include_str!("../README.md")]
+mod readme {}
+
+#[doc = include_str!("../docs/allocators.md")]
+mod allocators {}
+
+#[doc = include_str!("../docs/porting.md")]
+mod porting {}
