@@ -13,6 +13,8 @@ mod measure;
 mod memory;
 mod peers;
 mod plot;
+#[path = "../../examples/support/random.rs"]
+mod random;
 mod report;
 mod rows;
 mod slowest;
