@@ -18,7 +18,8 @@ const FIRST_BLOCK: usize = 8192;
 const BUDGET: usize = 32_768;
 const CONFIG: PoolConfig = PoolConfig::new(size_of::<Chunk>())
     .align(align_of::<Chunk>())
-    .next_size(FIRST_BLOCK);
+    .next_size(FIRST_BLOCK)
+    .chunk_limit(BUDGET);
 
 #[repr(C)]
 struct Chunk {
@@ -91,13 +92,7 @@ fn finish(pool: &mut Pool<Registrar>, message: Message) -> usize {
 }
 
 fn main() {
-    // The limit counts each block's bookkeeping too, so add up the blocks that make the budget.
-    let limit: usize = [FIRST_BLOCK, 2 * FIRST_BLOCK, BUDGET - 3 * FIRST_BLOCK]
-        .map(|chunks| CONFIG.block_layout(chunks).unwrap().size())
-        .iter()
-        .sum();
-    let mut pool: Pool<Registrar> =
-        Pool::with_allocator(CONFIG.byte_limit(limit), Registrar { registered: 0 });
+    let mut pool: Pool<Registrar> = Pool::with_allocator(CONFIG, Registrar { registered: 0 });
     let mut random: Random = Random::new();
     let mut live: Vec<Message> = Vec::new();
     let mut received: usize = 0;

@@ -42,7 +42,7 @@ impl PodPtr {
         self.chunks
     }
 
-    /// The bytes that the chunks take up. O(1).
+    /// The bytes that all the chunks take up together; the name is Boost's. O(1).
     pub fn element_size(&self) -> usize {
         self.element_size
     }

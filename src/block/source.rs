@@ -3,11 +3,13 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
-/// Where a pool gets its blocks. A source may have state, and may refuse any request.
+/// Where a pool gets its blocks. A source may have state, and may refuse any request; the pool then
+/// asks again for half as many chunks, until that would be too few.
 ///
 /// A pool leaves a chunk's bytes alone until it is freed and then writes only its first word, so a
-/// source can fill chunks in beforehand; [`PoolConfig::chunks_in`](crate::PoolConfig::chunks_in)
-/// tells it how many a block has.
+/// source can fill in the rest beforehand, as `examples/registered_buffers.rs` does. Chunks start at
+/// the block's first byte. A copy of the pool's config gives their
+/// [stride](crate::PoolConfig::alloc_size) and their [number](crate::PoolConfig::chunks_in).
 ///
 /// ```
 /// use core::{alloc::Layout, ptr::NonNull};

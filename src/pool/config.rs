@@ -6,6 +6,10 @@ use crate::{block, storage};
 
 /// The sizes of a pool, as plain `const` data. They are checked when the pool is built.
 ///
+/// As in Boost, `next_size` counts chunks, while `max_size` and the `n` of a run count elements of
+/// `requested_size` bytes. The two differ when that size has to be rounded up: at size 1, eight
+/// elements share an 8-byte chunk.
+///
 /// ```
 /// use segpool::{Pool, PoolConfig};
 ///
@@ -26,6 +30,7 @@ pub struct PoolConfig {
     pub(crate) max_size: usize,
     pub(crate) align: usize,
     pub(crate) byte_limit: usize,
+    pub(crate) chunk_limit: usize,
 }
 
 impl PoolConfig {
@@ -42,6 +47,7 @@ impl PoolConfig {
             max_size: 0,
             align: 1,
             byte_limit: usize::MAX,
+            chunk_limit: usize::MAX,
         }
     }
 
@@ -52,7 +58,8 @@ impl PoolConfig {
     }
 
     /// Where doubling stops, in elements of `requested_size` bytes; 0 means never. As in Boost it
-    /// limits neither the first block, nor a run, nor the pool's total. O(1).
+    /// limits neither the first block, nor a run, nor the pool's total, and it does not undo the
+    /// raise that a long run gives `next_size`. O(1).
     pub const fn max_size(mut self, elements: usize) -> Self {
         self.max_size = elements;
         self
@@ -68,6 +75,13 @@ impl PoolConfig {
     /// block is cut down to fit. O(1).
     pub const fn byte_limit(mut self, bytes: usize) -> Self {
         self.byte_limit = bytes;
+        self
+    }
+
+    /// The most chunks the pool may have at once, free or not. The last block is cut down to fit,
+    /// so all of them can be used. O(1).
+    pub const fn chunk_limit(mut self, chunks: usize) -> Self {
+        self.chunk_limit = chunks;
         self
     }
 

@@ -13,6 +13,7 @@ pub(crate) struct Growth {
     alloc_size: usize,
     next_size: usize,
     meter: Meter,
+    chunks_held: usize,
 }
 
 impl Growth {
@@ -24,6 +25,7 @@ impl Growth {
             alloc_size,
             next_size: 0,
             meter: Meter::ZERO,
+            chunks_held: 0,
         };
         if let Err(error) = growth.set_next_size(config.next_size) {
             growth
@@ -84,6 +86,10 @@ impl Growth {
         self.config.byte_limit = bytes;
     }
 
+    pub(crate) fn set_chunk_limit(&mut self, chunks: usize) {
+        self.config.chunk_limit = chunks;
+    }
+
     /// Makes the next block the size of the first.
     #[inline]
     pub(crate) fn restart(&mut self) {
@@ -101,7 +107,12 @@ impl Growth {
     ) -> Option<Block> {
         let align: usize = align.max(self.config.align);
         let room: usize = self.config.byte_limit.saturating_sub(self.meter.held);
-        let mut chunks: usize = self.next_size.max(least).min(MOST_CHUNKS);
+        let allowed: usize = self
+            .config
+            .chunk_limit
+            .saturating_sub(self.chunks_held)
+            .min(MOST_CHUNKS);
+        let mut chunks: usize = self.next_size.max(least).min(allowed);
         while chunks >= least {
             let fitting =
                 block_layout(chunks, self.alloc_size, align).filter(|layout| layout.size() <= room);
@@ -111,6 +122,7 @@ impl Growth {
             };
             if let Some(start) = source.malloc(layout) {
                 self.meter.exchange(0, layout.size());
+                self.chunks_held += chunks;
                 self.next_size = self.size_after(chunks);
                 // SAFETY: the source gave it for this layout, and only `release` ends its life.
                 return Some(unsafe { Block::new(start, chunks, layout) });
@@ -139,6 +151,7 @@ impl Growth {
     pub(crate) unsafe fn release(&mut self, block: Block, source: &mut impl UserAllocator) {
         let (start, layout): (NonNull<u8>, Layout) = (block.start(), block.layout());
         self.meter.exchange(layout.size(), 0);
+        self.chunks_held -= block.chunks();
         storage::shadow::reveal(start, block.chunks() * self.alloc_size);
         // SAFETY: the caller's promise.
         unsafe { source.free(start, layout) }

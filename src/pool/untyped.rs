@@ -14,6 +14,10 @@ use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats
 /// [`ordered_free`](Self::ordered_free) the lowest address is. A program that keeps to one of the
 /// two families gets the chunks that `boost::pool` would give it. They can also be mixed: runs and
 /// [`release_memory`](Self::release_memory) see every free chunk, however it was freed.
+/// Plain frees are the quickest; ordered ones hand memory out in address order, and spare a later
+/// run from sorting them all at once.
+///
+/// If the source refuses a block, the pool asks for half as many chunks, down to what the call needs.
 ///
 /// Dropping the pool returns all its blocks, whether or not chunks are in use.
 ///
@@ -134,6 +138,9 @@ impl<A: UserAllocator> Pool<A> {
     /// `None` means that `n` is 0 or that no block could be had, and no chunk or size has changed.
     /// The search sorts the free list even if it fails, as does any call that needs address order.
     /// Logarithmic + n/64.
+    ///
+    /// As in Boost, a run longer than [`next_size`](Self::next_size) gets a block of its own length,
+    /// and later blocks grow from that. Release, purge and `set_next_size` bring it down again.
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn ordered_malloc_n(&mut self, n: usize) -> Option<NonNull<u8>> {
@@ -367,6 +374,16 @@ impl<A: UserAllocator> Pool<A> {
     /// Sets [`PoolConfig::byte_limit`]. Blocks already held stay. O(1).
     pub fn set_byte_limit(&mut self, bytes: usize) {
         self.raw.growth.set_byte_limit(bytes);
+    }
+
+    /// The most chunks the pool may have; `usize::MAX` if there is no limit. O(1).
+    pub fn chunk_limit(&self) -> usize {
+        self.raw.growth.config().chunk_limit
+    }
+
+    /// Sets [`PoolConfig::chunk_limit`]. Blocks already held stay. O(1).
+    pub fn set_chunk_limit(&mut self, chunks: usize) {
+        self.raw.growth.set_chunk_limit(chunks);
     }
 
     /// The layout that a block of `chunks` chunks is requested with, or `None` if there can be no

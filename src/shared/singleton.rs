@@ -18,7 +18,8 @@ use crate::{
 ///
 /// Each `static` is its own pool, as each tag is in Boost. A `static` is never dropped, so its
 /// chunks stay valid through thread-local and exit-time destructors. Every call costs what
-/// `Pool`'s does, plus the lock. [`SingletonBox`](crate::SingletonBox) is the safe way to use it.
+/// `Pool`'s does, plus the lock. [`SingletonBox`](crate::SingletonBox) is the safe way to use it. To
+/// make several calls under one locking, use a `Mutex<Pool>` instead.
 ///
 /// ```
 /// use segpool::SingletonPool;
@@ -175,6 +176,8 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
         set_max_size(elements: usize);
         byte_limit() -> usize;
         set_byte_limit(bytes: usize);
+        chunk_limit() -> usize;
+        set_chunk_limit(chunks: usize);
         block_layout(chunks: usize) -> Option<Layout>;
     }
 

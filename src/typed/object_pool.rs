@@ -410,6 +410,16 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .set_max_size(objects);
     }
 
+    /// Sets [`PoolConfig::chunk_limit`]; a single object takes one chunk. O(1).
+    pub fn set_chunk_limit(&self, chunks: usize) {
+        self.store
+            .slots
+            .pool
+            .borrow_mut()
+            .growth
+            .set_chunk_limit(chunks);
+    }
+
     /// Sets [`PoolConfig::byte_limit`]. O(1).
     pub fn set_byte_limit(&self, bytes: usize) {
         self.store

@@ -77,6 +77,23 @@ fn a_byte_limit_is_used_up_and_never_passed() {
 }
 
 #[test]
+fn a_chunk_limit_is_used_up_exactly() {
+    let config = PoolConfig::new(24).next_size(8).chunk_limit(30);
+    let (mut pool, source) = watched(config);
+    for _ in 0..2 {
+        assert_eq!(pool.ordered_malloc_n(31), None);
+        assert_eq!(
+            std::iter::from_fn(|| pool.malloc()).count(),
+            pool.chunk_limit()
+        );
+        assert_eq!(granted(&source, config), [8, 16, 6]);
+        pool.purge_memory();
+    }
+    pool.set_chunk_limit(0);
+    assert_eq!(pool.malloc(), None);
+}
+
+#[test]
 fn impossible_configurations_name_their_field() {
     let cases = [
         (PoolConfig::new(8).next_size(0), "next_size"),
