@@ -12,7 +12,8 @@ use crate::{Heap, Stats, UserAllocator};
 /// when it can.
 ///
 /// Up to 128 KiB are first-fit runs of 16-byte chunks, at logarithmic cost under a lock. With `std`,
-/// runs of up to 128 bytes pass through a cache for each thread, at O(1) with no lock. Larger
+/// runs of up to 128 bytes pass through a cache for each thread, at O(1) with no lock; only resizing
+/// them takes it. Larger
 /// buffers, and the pool's blocks, come from the global allocator.
 ///
 /// ```
@@ -54,8 +55,8 @@ pub struct FastPoolAllocator;
 const NODE_CLASSES: usize = 44;
 static_assertions::const_assert_eq!(sizes::size_of_class(NODE_CLASSES - 1), 16 << 10);
 
-process_wide!(PoolAllocator, Runs, Runs::CLASSES, Runs::new());
-process_wide!(FastPoolAllocator, SizeClasses<Heap, NODE_CLASSES>, NODE_CLASSES, SizeClasses::new(Heap));
+process_wide!(PoolAllocator, Runs, Runs::CLASSES, Runs::new(), cached: true);
+process_wide!(FastPoolAllocator, SizeClasses<Heap, NODE_CLASSES>, NODE_CLASSES, SizeClasses::new(Heap), cached: true);
 
 // SAFETY: `Heap` is the global allocator.
 unsafe impl TwoLevel for FastPoolAllocator {

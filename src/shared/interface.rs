@@ -10,6 +10,9 @@ use crate::fault::without_unwinding;
 /// # Safety
 /// What `take` returns fits the layout, and stays valid until it is given back or the allocator
 /// and all its copies are gone.
+///
+/// A pointer that comes back from a `Box` may cover only its value. The fast paths write a link
+/// through it and hand it out again, to which Stacked Borrows may object.
 pub(super) unsafe trait RawAllocator {
     fn take(&self, layout: Layout) -> Option<NonNull<u8>>;
 
@@ -22,11 +25,18 @@ pub(super) unsafe trait RawAllocator {
     /// `start` came from this allocator with this `layout`, and is not used again.
     unsafe fn give(&self, start: NonNull<u8>, layout: Layout);
 
-    /// Resizes an allocation, but only if that is cheaper than taking, copying and giving.
+    /// Resizes an allocation, where that is cheaper than taking, copying and giving.
     ///
     /// # Safety
     /// As for `give`, if it succeeds.
-    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>>;
+    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized;
+}
+
+pub(super) enum Resized {
+    /// The outcome; `None` if there is no memory.
+    To(Option<NonNull<u8>>),
+    /// It has to be copied.
+    NotInPlace,
 }
 
 #[inline(always)]
@@ -75,17 +85,19 @@ pub(super) unsafe fn reallocate(
     new: Layout,
 ) -> Option<NonNull<u8>> {
     let kept: usize = old.size().min(new.size());
-    // SAFETY: the caller's promise.
-    let resized =
-        (kept > 0).then(|| without_unwinding(|| unsafe { allocator.resize(start, old, new) }));
-    resized.flatten().or_else(|| {
-        let moved: NonNull<u8> = allocate(allocator, new)?;
-        // SAFETY: both are live, so they are apart, and both hold `kept` bytes.
-        unsafe { moved.copy_from_nonoverlapping(start, kept) };
+    if kept > 0 {
         // SAFETY: the caller's promise.
-        unsafe { deallocate(allocator, start, old) };
-        Some(moved)
-    })
+        let resized: Resized = without_unwinding(|| unsafe { allocator.resize(start, old, new) });
+        if let Resized::To(outcome) = resized {
+            return outcome;
+        }
+    }
+    let moved: NonNull<u8> = allocate(allocator, new)?;
+    // SAFETY: both are live, so they are apart, and both hold `kept` bytes.
+    unsafe { moved.copy_from_nonoverlapping(start, kept) };
+    // SAFETY: the caller's promise.
+    unsafe { deallocate(allocator, start, old) };
+    Some(moved)
 }
 
 /// Implements `GlobalAlloc` for a `RawAllocator`.

@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::interface::{RawAllocator, impl_allocator};
+use super::interface::{RawAllocator, Resized, impl_allocator};
 use crate::{MemoryPool, UserAllocator};
 
 #[inline]
@@ -36,17 +36,17 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> RawAllocator
         }
     }
 
-    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>> {
+    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
         match (fits(old, Self::SLOT), fits(new, Self::SLOT)) {
             (true, true) => {
                 self.expect_in_use(start);
-                Some(start)
+                Resized::To(Some(start))
             }
-            // SAFETY: the caller's promise.
-            (false, false) if old.align() == new.align() => unsafe {
-                self.supply().realloc_large(start, new)
-            },
-            _ => None,
+            (false, false) if old.align() == new.align() => {
+                // SAFETY: the caller's promise.
+                Resized::To(unsafe { self.supply().realloc_large(start, new) })
+            }
+            _ => Resized::NotInPlace,
         }
     }
 }

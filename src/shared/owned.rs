@@ -8,8 +8,9 @@ use lock_api::{Mutex, RawMutex};
 
 use super::engine::sizes::{SGI_CLASSES, class_of};
 use super::engine::{SizeClasses, persist};
-use super::interface::{RawAllocator, impl_allocator, impl_global_alloc};
+use super::interface::{RawAllocator, Resized, impl_allocator, impl_global_alloc};
 use crate::fault::{CHECKED, without_unwinding};
+use crate::pool::Supply;
 use crate::{Heap, NullLock, OomHandler, Stats, UserAllocator};
 
 /// The two-level allocator with no global state and no thread caches, on any first level `A`.
@@ -97,18 +98,31 @@ impl<A: UserAllocator, L: RawMutex> OwnedTwoLevelAllocator<A, L> {
         self.classes.lock().validate();
     }
 
+    /// Makes a request of the first level, and makes room there if it refuses.
+    fn large(
+        &self,
+        layout: Layout,
+        request: impl Fn(&mut Supply<A>) -> Option<NonNull<u8>>,
+    ) -> Option<NonNull<u8>> {
+        let granted: Option<NonNull<u8>> = request(&mut self.classes.lock().supply);
+        granted.or_else(|| {
+            self.recover(layout, |classes| {
+                classes.release_memory();
+                request(&mut classes.supply)
+            })
+        })
+    }
+
+    /// Goes through the out-of-memory steps around `attempt`.
     #[cold]
-    fn recover(&self, layout: Layout) -> Option<NonNull<u8>> {
+    fn recover(
+        &self,
+        layout: Layout,
+        attempt: impl Fn(&mut SizeClasses<A, SGI_CLASSES>) -> Option<NonNull<u8>>,
+    ) -> Option<NonNull<u8>> {
         persist(layout, || {
             let mut classes = self.classes.lock();
-            let taken: Option<NonNull<u8>> = match class_of(layout, SGI_CLASSES) {
-                Some(class) => classes.reclaim_for(class),
-                None => {
-                    classes.release_memory();
-                    classes.supply.malloc_large(layout)
-                }
-            };
-            taken.ok_or(classes.handler)
+            attempt(&mut classes).ok_or(classes.handler)
         })
     }
 }
@@ -118,11 +132,11 @@ impl<A: UserAllocator, L: RawMutex> OwnedTwoLevelAllocator<A, L> {
 unsafe impl<A: UserAllocator, L: RawMutex> RawAllocator for OwnedTwoLevelAllocator<A, L> {
     #[inline]
     fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
-        let taken: Option<NonNull<u8>> = match class_of(layout, SGI_CLASSES) {
-            Some(class) => self.classes.lock().take(class),
-            None => self.classes.lock().supply.malloc_large(layout),
+        let Some(class) = class_of(layout, SGI_CLASSES) else {
+            return self.large(layout, |supply| supply.malloc_large(layout));
         };
-        taken.or_else(|| self.recover(layout))
+        let taken: Option<NonNull<u8>> = self.classes.lock().take(class);
+        taken.or_else(|| self.recover(layout, |classes| classes.reclaim_for(class)))
     }
 
     #[inline]
@@ -136,19 +150,19 @@ unsafe impl<A: UserAllocator, L: RawMutex> RawAllocator for OwnedTwoLevelAllocat
         }
     }
 
-    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>> {
+    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
         match (class_of(old, SGI_CLASSES), class_of(new, SGI_CLASSES)) {
-            // SAFETY: the caller's promise.
-            (None, None) if old.align() == new.align() => unsafe {
-                self.classes.lock().supply.realloc_large(start, new)
-            },
+            (None, None) if old.align() == new.align() => {
+                // SAFETY: the caller's promise.
+                Resized::To(self.large(new, |supply| unsafe { supply.realloc_large(start, new) }))
+            }
             (Some(from), Some(to)) if from == to => {
                 if CHECKED {
                     self.classes.lock().expect_in_use(from, start);
                 }
-                Some(start)
+                Resized::To(Some(start))
             }
-            _ => None,
+            _ => Resized::NotInPlace,
         }
     }
 }

@@ -51,11 +51,12 @@ struct State<A: UserAllocator> {
 impl<A: UserAllocator> State<A> {
     #[cold]
     fn build(&mut self) -> Result<(), ConfigError> {
+        // Another thread may have built it meanwhile.
+        let Some((config, _)) = self.parts else {
+            return Ok(());
+        };
         // Checked first, so that a failure keeps the parts and is the same next time.
-        self.parts
-            .as_ref()
-            .map(|(config, _)| Growth::new(*config))
-            .transpose()?;
+        Growth::new(config)?;
         self.pool = self
             .parts
             .take()
@@ -140,12 +141,13 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
 
     #[inline]
     pub(super) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        let mut state = self.state.lock();
         loop {
-            match &mut state.pool {
-                Some(pool) => return action(pool),
-                None => or_panic(state.build()),
+            if let Some(pool) = &mut self.state.lock().pool {
+                return action(pool);
             }
+            // The lock is released before the panic, whose hook may call the pool.
+            let built: Result<(), ConfigError> = self.state.lock().build();
+            or_panic(built);
         }
     }
 

@@ -16,6 +16,9 @@ use crate::{GlobalSource, OomHandler, Stats, UserAllocator};
 /// thread keeps up to 64 KiB of each size and trades in batches with shared pools. Larger requests
 /// go to the first level, [`System`]. Reallocating within a class keeps the pointer.
 ///
+/// Other than on Linux with glibc, the thread caches need Rust 1.93; before that every small call
+/// takes a lock.
+///
 /// When memory runs out it returns its empty blocks, then borrows a chunk from a larger class, then
 /// calls the [out-of-memory handler](Self::set_oom_handler), and only then reports failure.
 ///
@@ -45,7 +48,7 @@ pub struct TwoLevelAllocator;
 type FirstLevel = GlobalSource<'static, System>;
 const FIRST_LEVEL: FirstLevel = GlobalSource::new(&System);
 
-process_wide!(TwoLevelAllocator, SizeClasses<FirstLevel, SGI_CLASSES>, SGI_CLASSES, SizeClasses::new(FIRST_LEVEL));
+process_wide!(TwoLevelAllocator, SizeClasses<FirstLevel, SGI_CLASSES>, SGI_CLASSES, SizeClasses::new(FIRST_LEVEL), cached: crate::fault::GLOBAL_TLS);
 
 impl TwoLevelAllocator {
     /// A handle. All handles are equal, and free each other's memory. O(1).

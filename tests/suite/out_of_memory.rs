@@ -2,8 +2,9 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
 
-use segpool::OwnedTwoLevelAllocator;
+use segpool::{Heap, OwnedTwoLevelAllocator, UserAllocator};
 
 use crate::model::source::{Placement, Source};
 
@@ -87,4 +88,37 @@ fn the_handler_is_asked_until_it_gives_up_or_makes_room() {
         assert_eq!((exhaust(allocator, 16).len(), CALLS.get()), (1, 5));
         assert!(allocator.set_oom_handler(None).is_some());
     });
+}
+
+#[test]
+fn a_large_reallocation_is_retried_once_the_handler_has_made_room() {
+    struct InPlace;
+    thread_local!(static ROOM: Cell<usize> = const { Cell::new(1100) });
+    // SAFETY: forwards to `Heap`, or refuses.
+    unsafe impl UserAllocator for InPlace {
+        fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+            ROOM.set(ROOM.get().checked_sub(layout.size())?);
+            Heap.malloc(layout)
+        }
+        unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+            // SAFETY: the caller's promise.
+            unsafe { Heap.free(block, layout) }
+        }
+        unsafe fn realloc(
+            &mut self,
+            block: NonNull<u8>,
+            layout: Layout,
+            size: usize,
+        ) -> Option<NonNull<u8>> {
+            ROOM.set((ROOM.get() + layout.size()).checked_sub(size)?);
+            // SAFETY: the caller's promise.
+            unsafe { Heap.realloc(block, layout, size) }
+        }
+    }
+    let allocator = OwnedTwoLevelAllocator::new_in(InPlace);
+    allocator.set_oom_handler(Some(|_| ROOM.replace(500) < 500));
+    // SAFETY: the sizes are not 0, and the first allocation fits.
+    let grown = unsafe { allocator.realloc(allocator.alloc(bytes(1000)), bytes(1000), 1200) };
+    assert!(!grown.is_null());
+    assert_eq!(ROOM.get(), 300);
 }

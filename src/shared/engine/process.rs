@@ -10,7 +10,7 @@ use lock_api::Mutex;
 use super::cache;
 use super::{OomHandler, SizeClasses, persist, sizes};
 use crate::fault::{CHECKED, without_unwinding};
-use crate::shared::interface::RawAllocator;
+use crate::shared::interface::{RawAllocator, Resized};
 use crate::{DefaultLock, Stats, UserAllocator};
 
 /// The pooled memory of a process-wide allocator. Allocations of one class are interchangeable.
@@ -122,7 +122,7 @@ pub(crate) trait Process: Sized + 'static {
 
     fn core() -> &'static Mutex<DefaultLock, Self::Core>;
 
-    /// Calls `action` with this thread's cache, unless that is gone.
+    /// Calls `action` with this thread's cache, if it has one.
     #[cfg(feature = "std")]
     fn with_cache<R>(action: impl FnOnce(&cache::Cache<[cache::Bin]>) -> R) -> Option<R>;
 
@@ -133,7 +133,7 @@ pub(crate) trait Process: Sized + 'static {
 
 /// Declares the statics of `$name`, a type whose values stand for one `$core` of `$classes` classes.
 macro_rules! process_wide {
-    ($name:ty, $core:ty, $classes:expr, $new:expr) => {
+    ($name:ty, $core:ty, $classes:expr, $new:expr, cached: $cached:expr) => {
         const _: () = {
             use $crate::shared::engine;
 
@@ -157,7 +157,7 @@ macro_rules! process_wide {
                 #[cfg(feature = "std")]
                 #[inline(always)]
                 fn with_cache<R>(action: impl FnOnce(&engine::Cache<[engine::Bin]>) -> R) -> Option<R> {
-                    CACHE.try_with(|cache| action(cache)).ok()
+                    if $cached { CACHE.try_with(|cache| action(cache)).ok() } else { None }
                 }
 
                 #[cfg(feature = "std")]
@@ -272,9 +272,7 @@ unsafe impl<P: TwoLevel> RawAllocator for P {
         match P::Core::class_of(layout) {
             Some(class) => take::<P>(class, layout),
             None if P::is_medium(layout) => P::take_medium(layout),
-            None => P::first_level()
-                .malloc(layout)
-                .or_else(|| make_room_for::<P>(layout)),
+            None => from_first_level::<P>(layout, || P::first_level().malloc(layout)),
         }
     }
 
@@ -297,33 +295,42 @@ unsafe impl<P: TwoLevel> RawAllocator for P {
     }
 
     #[inline]
-    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>> {
+    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
+        let shared_class: Option<usize> =
+            P::Core::class_of(old).filter(|&class| Some(class) == P::Core::class_of(new));
+        if let Some(class) = shared_class {
+            if CHECKED {
+                P::core().lock().expect_in_use(class, start);
+            }
+            return Resized::To(Some(start));
+        }
         match (is_large::<P>(old), is_large::<P>(new)) {
-            // SAFETY: the caller's promise, and `new` is a valid layout with this alignment.
-            (true, true) if old.align() == new.align() => unsafe {
-                P::first_level().realloc(start, old, new.size())
+            (true, true) if old.align() == new.align() => {
+                Resized::To(from_first_level::<P>(new, || {
+                    // SAFETY: the caller's promise, and `new` is a valid layout with this alignment.
+                    unsafe { P::first_level().realloc(start, old, new.size()) }
+                }))
+            }
+            // SAFETY: the caller's promise.
+            (false, false) => match unsafe { P::resize_pooled(start, old, new) } {
+                None => Resized::NotInPlace,
+                resized => Resized::To(resized),
             },
-            (false, false) => match P::Core::class_of(old)
-                .filter(|&class| Some(class) == P::Core::class_of(new))
-            {
-                Some(class) => {
-                    if CHECKED {
-                        P::core().lock().expect_in_use(class, start);
-                    }
-                    Some(start)
-                }
-                // SAFETY: the caller's promise.
-                None => unsafe { P::resize_pooled(start, old, new) },
-            },
-            _ => None,
+            _ => Resized::NotInPlace,
         }
     }
 }
 
-#[cold]
-fn make_room_for<P: TwoLevel>(layout: Layout) -> Option<NonNull<u8>> {
-    recover::<P>(layout, |core| {
-        core.release_memory();
-        P::first_level().malloc(layout)
+/// Makes a request of the first level, and makes room there if it refuses.
+#[inline]
+fn from_first_level<P: TwoLevel>(
+    layout: Layout,
+    request: impl Fn() -> Option<NonNull<u8>>,
+) -> Option<NonNull<u8>> {
+    request().or_else(|| {
+        recover::<P>(layout, |core| {
+            core.release_memory();
+            request()
+        })
     })
 }
