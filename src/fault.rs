@@ -5,10 +5,6 @@ use core::fmt;
 /// Whether this is a debug build or has the `checked` feature.
 pub(crate) const CHECKED: bool = cfg!(any(debug_assertions, feature = "checked"));
 
-/// Whether a global allocator may use thread-locals.
-#[cfg(feature = "std")]
-pub(crate) const GLOBAL_TLS: bool = cfg!(segpool_global_tls);
-
 #[derive(Clone, Copy)]
 pub(crate) enum Fault {
     DoubleFree,
@@ -33,7 +29,7 @@ impl Fault {
         let message: Message = Message(self, address);
         // A panic allocates, perhaps from the very allocator whose lock is held.
         #[cfg(feature = "std")]
-        if GLOBAL_TLS && IN_ALLOCATOR.get() {
+        if IN_ALLOCATOR.get() {
             use std::io::Write;
             let _ = writeln!(std::io::stderr(), "{message}");
             std::process::abort();
@@ -77,10 +73,10 @@ pub(crate) fn without_unwinding<R>(action: impl FnOnce() -> R) -> R {
 
     let abort: Abort = Abort;
     #[cfg(feature = "std")]
-    let nested: bool = CHECKED && GLOBAL_TLS && IN_ALLOCATOR.replace(true);
+    let nested: bool = CHECKED && IN_ALLOCATOR.replace(true);
     let result: R = action();
     #[cfg(feature = "std")]
-    if CHECKED && GLOBAL_TLS {
+    if CHECKED {
         IN_ALLOCATOR.set(nested);
     }
     core::mem::forget(abort);
