@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::{Occupancy, checks};
 use crate::SimpleSegregatedStorage;
 use crate::block::{AddressIndex, Block};
-use crate::fault::CHECKED;
+use crate::fault::{CHECKED, Fault};
 use crate::storage::{Links, Stride, shadow};
 
 /// The free chunks of a pool: first a linked head, then a tail in address order.
@@ -53,6 +53,15 @@ impl FreeList {
     pub(crate) fn expect_in_use(&self, first: NonNull<u8>, length: usize) {
         if CHECKED {
             checks::expect_in_use(&self.tail, first, length);
+        }
+    }
+
+    /// In checked builds, reports a fault in the head's links. A call that is going to sort the list
+    /// makes this one first, before it changes anything.
+    #[inline(always)]
+    pub(crate) fn expect_sound_head(&self) {
+        if CHECKED {
+            self.head_chunks().for_each(drop);
         }
     }
 
@@ -185,6 +194,7 @@ impl FreeList {
 
     #[cold]
     fn insert_behind_head(&mut self, chunk: NonNull<u8>) {
+        self.expect_sound_head();
         self.take_back(chunk, 1);
         // The head's first chunk is below this one, so the floor will be too.
         self.sorted().insert(chunk);
@@ -197,6 +207,7 @@ impl FreeList {
     #[inline]
     pub(crate) unsafe fn insert_run(&mut self, first: NonNull<u8>, length: usize) {
         if length > 0 {
+            self.expect_sound_head();
             self.take_back(first, length);
             self.sorted().insert_run(first, length);
         }
@@ -221,10 +232,7 @@ impl FreeList {
 
     #[inline(never)]
     fn empty_head(&mut self) {
-        if CHECKED {
-            // A fault must be reported before anything has moved.
-            self.head_chunks().for_each(drop);
-        }
+        self.expect_sound_head();
         while let Some(chunk) = self.head.malloc() {
             self.tail.lower_floor(chunk);
             self.tail.insert(chunk);
@@ -355,11 +363,12 @@ impl FreeList {
 
     /// Panics unless every invariant holds.
     pub(crate) fn validate(&self) {
-        for (position, chunk) in self.head_chunks().enumerate() {
-            assert!(
-                position < self.capacity(),
-                "the head of the free list loops"
-            );
+        self.expect_sound_head();
+        for (position, (chunk, link)) in self.head.entries().enumerate() {
+            let is_ours = |next: NonNull<u8>| self.tail.chunk_at(next.addr().get()).is_some();
+            if position >= self.capacity() || !link.is_none_or(is_ours) {
+                Fault::LinkOverwritten.report(chunk.addr().get());
+            }
             let (block, index) = self
                 .tail
                 .chunk_at(chunk.addr().get())

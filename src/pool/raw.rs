@@ -98,6 +98,7 @@ impl RawPool {
         if chunks == 0 {
             return None;
         }
+        self.list.expect_sound_head();
         let block: Block = self.growth.acquire(least, align, source)?;
         Some(self.list.add_block(block, chunks))
     }
@@ -135,6 +136,7 @@ impl RawPool {
     ) -> Result<(), OutOfMemory> {
         let missing: usize = chunks.saturating_sub(self.list.len());
         if missing > 0 {
+            self.list.expect_sound_head();
             let block: Block = self
                 .growth
                 .acquire(missing, 1, source)
@@ -147,6 +149,7 @@ impl RawPool {
     /// # Safety
     /// `source` is the one that supplied the blocks.
     pub(crate) unsafe fn release_memory(&mut self, source: &mut impl UserAllocator) -> bool {
+        self.list.expect_sound_head();
         self.growth.restart();
         let mut released: bool = false;
         for block in self.list.blocks() {

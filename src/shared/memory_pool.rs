@@ -37,11 +37,11 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> RawAllocator
     }
 
     unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
+        if fits(old, Self::SLOT) {
+            self.expect_in_use(start);
+        }
         match (fits(old, Self::SLOT), fits(new, Self::SLOT)) {
-            (true, true) => {
-                self.expect_in_use(start);
-                Resized::To(Some(start))
-            }
+            (true, true) => Resized::To(Some(start)),
             (false, false) if old.align() == new.align() => {
                 // SAFETY: the caller's promise.
                 Resized::To(unsafe { self.supply().realloc_large(start, new) })

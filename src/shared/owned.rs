@@ -93,9 +93,9 @@ impl<A: UserAllocator, L: RawMutex> OwnedTwoLevelAllocator<A, L> {
         self.classes.lock().stats()
     }
 
-    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).
+    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate). A fault aborts.
     pub fn validate(&self) {
-        self.classes.lock().validate();
+        without_unwinding(|| self.classes.lock().validate());
     }
 
     /// Makes a request of the first level, and makes room there if it refuses.
@@ -151,17 +151,15 @@ unsafe impl<A: UserAllocator, L: RawMutex> RawAllocator for OwnedTwoLevelAllocat
     }
 
     unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
+        if let Some(class) = class_of(old, SGI_CLASSES).filter(|_| CHECKED) {
+            self.classes.lock().expect_in_use(class, start);
+        }
         match (class_of(old, SGI_CLASSES), class_of(new, SGI_CLASSES)) {
             (None, None) if old.align() == new.align() => {
                 // SAFETY: the caller's promise.
                 Resized::To(self.large(new, |supply| unsafe { supply.realloc_large(start, new) }))
             }
-            (Some(from), Some(to)) if from == to => {
-                if CHECKED {
-                    self.classes.lock().expect_in_use(from, start);
-                }
-                Resized::To(Some(start))
-            }
+            (Some(from), Some(to)) if from == to => Resized::To(Some(start)),
             _ => Resized::NotInPlace,
         }
     }

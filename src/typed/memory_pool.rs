@@ -217,7 +217,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
 
     #[cfg(feature = "allocator-api2")]
     pub(crate) fn expect_in_use(&self, slot: NonNull<u8>) {
-        self.store.slots.expect_in_use(slot);
+        self.store.slots.expect_in_use(slot, 1);
     }
 
     pub(crate) fn supply(&self) -> RefMut<'_, Supply<A>> {

@@ -307,10 +307,8 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         let slots: &Slots = &self.store.slots;
         if mem::needs_drop::<T>() {
             slots.tearing_down.set(true);
-            let resume = Finally(|| self.tear_down());
             // A destructor may leave new objects behind, even in a block that was already passed.
             while self.drop_leftovers() {}
-            resume.cancel();
             slots.tearing_down.set(false);
         }
         slots.slices.clear();
@@ -331,8 +329,10 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
                     .list
                     .retire(block, live.chunks.clone());
                 dropped = true;
+                let resume = Finally(|| self.tear_down());
                 // SAFETY: the invariant on `store`, and being retired it is not dropped again.
                 unsafe { elements::<T>(&live).drop_in_place() };
+                resume.cancel();
             }
             // Read only now: destructors may have added or released other blocks.
             next = block.next();

@@ -94,7 +94,7 @@ impl<T> PoolBox<'_, T> {
             !(mem::needs_drop::<T>() && slots.is_torn_down(this.value.cast())),
             "the pool has already dropped this value"
         );
-        slots.expect_in_use(this.value.cast());
+        slots.expect_in_use(this.value.cast(), 1);
         // SAFETY: the invariant on `value`, which is not dropped.
         let value: T = unsafe { this.value.read() };
         // SAFETY: the slot is ours, and is now empty.
@@ -118,8 +118,6 @@ impl<T> PoolBox<'_, [T]> {
             NonNull::slice_from_raw_parts(if len == 0 { NonNull::dangling() } else { first }, len);
         self.slots = self.slots.filter(|_| len > 0);
 
-        // SAFETY: the slice is enrolled, by the invariant on `value`.
-        let run: NonNull<u8> = unsafe { slots.shorten_slice(first.cast(), len) };
         let chunks = |len: usize| {
             if len == 0 {
                 0
@@ -127,6 +125,8 @@ impl<T> PoolBox<'_, [T]> {
                 slots.chunks_for_slice(len * size_of::<T>())
             }
         };
+        // SAFETY: the slice is enrolled, by the invariant on `value`.
+        let run: NonNull<u8> = unsafe { slots.shorten_slice(first.cast(), chunks(old_len), len) };
         // SAFETY: once the tail is dropped, nothing uses the chunks that only it took up.
         let _free = Finally(|| unsafe { slots.free_tail(run, chunks(old_len), chunks(len)) });
         // SAFETY: `len` is inside the slice.
@@ -151,14 +151,12 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
             return;
         }
         if !is_slice {
-            slots.expect_in_use(first);
+            slots.expect_in_use(first, 1);
         }
         let run: Option<(NonNull<u8>, usize)> = is_slice.then(|| {
+            let chunks: usize = slots.chunks_for_slice(size_of_val::<T>(self));
             // SAFETY: the slice is enrolled, by the invariant on `value`.
-            (
-                unsafe { slots.shorten_slice(first, 0) },
-                slots.chunks_for_slice(size_of_val::<T>(self)),
-            )
+            (unsafe { slots.shorten_slice(first, chunks, 0) }, chunks)
         });
         let _free = Finally(|| match run {
             // SAFETY: the run is ours, and its elements have been dropped.

@@ -84,12 +84,12 @@ impl Slots {
         unsafe { self.briefly(free) }
     }
 
-    /// In checked builds, reports a fault unless `slot` is in use. Freeing would find it too, but
+    /// In checked builds, reports a fault unless these chunks are in use. Freeing would find it too, but
     /// only after a destructor had run on whatever is there.
     #[inline]
-    pub(super) fn expect_in_use(&self, slot: NonNull<u8>) {
+    pub(super) fn expect_in_use(&self, first: NonNull<u8>, chunks: usize) {
         if CHECKED {
-            self.pool.borrow().list.expect_in_use(slot, 1);
+            self.pool.borrow().list.expect_in_use(first, chunks);
         }
     }
 
@@ -129,15 +129,20 @@ impl Slots {
         }
     }
 
-    /// Records that the slice whose elements are at `first` now has `len` of them, where 0 ends it,
-    /// and returns its run.
+    /// Records that the slice of `chunks` chunks whose elements are at `first` now has `len` of them,
+    /// where 0 ends it, and returns its run.
     ///
     /// # Safety
     /// The slice is enrolled.
-    pub(super) unsafe fn shorten_slice(&self, first: NonNull<u8>, len: usize) -> NonNull<u8> {
+    pub(super) unsafe fn shorten_slice(
+        &self,
+        first: NonNull<u8>,
+        chunks: usize,
+        len: usize,
+    ) -> NonNull<u8> {
         // SAFETY: this undoes `elements_of`.
         let run: NonNull<u8> = unsafe { first.sub(self.header_size) };
-        self.expect_in_use(run);
+        self.expect_in_use(run, chunks);
         if self.header_size > 0 {
             // SAFETY: the caller's promise.
             let header: Header = unsafe { Header::at(run) };

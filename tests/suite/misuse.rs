@@ -119,7 +119,9 @@ fn a_run_that_is_too_long_is_stopped() {
 #[cfg_attr(any(segpool_asan, miri), ignore = "the tool stops the write itself")]
 fn an_overwritten_link_is_stopped_whatever_was_written() {
     type Use = fn(&mut Pool);
-    let uses: [Use; 4] = [
+    let uses: [Use; 6] = [
+        |pool| _ = pool.ordered_malloc_n(100),
+        |pool| _ = pool.reserve(100),
         |pool| _ = take(pool, 3),
         |pool| _ = pool.ordered_malloc_n(2),
         |pool| _ = pool.release_memory(),
@@ -146,6 +148,10 @@ fn an_overwritten_link_is_stopped_whatever_was_written() {
         };
         unsafe { link(1).write(value) };
         expect_fault("link was overwritten", chunks[1], || next_use(&mut pool));
+        assert_eq!(
+            (pool.next_size(), pool.stats().bytes_held),
+            (64, pool.block_layout(32).unwrap().size())
+        );
     }
 }
 
@@ -184,6 +190,13 @@ fn typed_pools_stop_a_double_free_before_the_destructor() {
         panic_text(|| drop(unsafe { PoolBox::from_raw(slice, &objects) })).contains("double free")
     );
 
+    let short = PoolBox::into_raw(objects.construct_slice(2, |_| Counted(&drops)));
+    let stretched = NonNull::slice_from_raw_parts(short.cast::<Counted<'_>>(), 4);
+    assert!(
+        panic_text(|| drop(unsafe { PoolBox::from_raw(stretched, &objects) }))
+            .contains("reaches into free")
+    );
+
     let slots = MemoryPool::new();
     let slot = PoolBox::into_raw(slots.new_element(Counted(&drops)));
     unsafe { slots.delete_element(slot) };
@@ -194,6 +207,16 @@ fn typed_pools_stop_a_double_free_before_the_destructor() {
         slots.deallocate(slot, 10_000)
     });
     assert_eq!(drops.get(), 5);
+}
+
+#[test]
+#[cfg_attr(any(segpool_asan, miri), ignore = "the tool stops the write itself")]
+fn teardown_reports_an_overwritten_link_once() {
+    let pool = ObjectPool::new();
+    let object = PoolBox::into_raw(pool.construct(String::new()));
+    unsafe { pool.destroy(object) };
+    unsafe { object.cast::<usize>().write(0) };
+    expect_fault("link was overwritten", object.cast(), || drop(pool));
 }
 
 #[test]

@@ -94,6 +94,19 @@ fn a_chunk_limit_is_used_up_exactly() {
 }
 
 #[test]
+#[cfg_attr(any(segpool_asan, miri), ignore = "the tool stops the write itself")]
+fn validate_finds_a_wild_link_in_any_build() {
+    let mut pool = Pool::new(8);
+    let chunk = pool.malloc().unwrap();
+    // SAFETY: the write is to the pool's own memory, and only `validate` looks at it.
+    unsafe {
+        pool.free(chunk);
+        chunk.cast::<usize>().write(0x1230);
+    }
+    assert!(panic_text(|| pool.validate()).contains("link was overwritten"));
+}
+
+#[test]
 fn impossible_configurations_name_their_field() {
     let cases = [
         (PoolConfig::new(8).next_size(0), "next_size"),

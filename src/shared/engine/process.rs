@@ -296,13 +296,13 @@ unsafe impl<P: TwoLevel> RawAllocator for P {
 
     #[inline]
     unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
-        let shared_class: Option<usize> =
-            P::Core::class_of(old).filter(|&class| Some(class) == P::Core::class_of(new));
-        if let Some(class) = shared_class {
+        if let Some(class) = P::Core::class_of(old) {
             if CHECKED {
                 P::core().lock().expect_in_use(class, start);
             }
-            return Resized::To(Some(start));
+            if P::Core::class_of(new) == Some(class) {
+                return Resized::To(Some(start));
+            }
         }
         match (is_large::<P>(old), is_large::<P>(new)) {
             (true, true) if old.align() == new.align() => {
