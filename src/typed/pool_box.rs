@@ -95,11 +95,12 @@ impl<T> PoolBox<'_, T> {
             "the pool has already dropped this value"
         );
         slots.expect_in_use(this.value.cast(), 1);
+        // Wrapped, so that it can stay in registers; see `Store::put`.
         // SAFETY: the invariant on `value`, which is not dropped.
-        let value: T = unsafe { this.value.read() };
+        let value: ManuallyDrop<T> = ManuallyDrop::new(unsafe { this.value.read() });
         // SAFETY: the slot is ours, and is now empty.
         unsafe { slots.free(this.value.cast()) };
-        value
+        ManuallyDrop::into_inner(value)
     }
 }
 

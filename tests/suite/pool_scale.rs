@@ -93,3 +93,48 @@ fn shortening_a_long_run_does_not_send_the_next_search_along_it() {
         assert_eq!(pool.malloc(), Some(chunk));
     }
 }
+
+#[test]
+fn a_short_run_joins_two_long_ones() {
+    let mut pool = Pool::with_sizes(8, 1000, 0);
+    let whole = pool.ordered_malloc_n(1000).unwrap();
+    // SAFETY: three disjoint parts of the run.
+    unsafe {
+        pool.ordered_free_n(whole, 400);
+        pool.ordered_free_n(offset(whole, 402 * 8), 598);
+        // A failed search makes the bounds on both exact.
+        assert_eq!(pool.ordered_malloc_n_within_capacity(600), None);
+        pool.ordered_free_n(offset(whole, 400 * 8), 2);
+    }
+    assert_eq!(pool.ordered_malloc_n_within_capacity(1000), Some(whole));
+}
+
+#[test]
+fn the_block_trees_stay_balanced_as_blocks_go_one_by_one() {
+    let blocks = scaled(600);
+    for placement in PLACEMENTS {
+        let config = PoolConfig::new(8).next_size(1).max_size(1);
+        let mut pool = Pool::with_allocator(config, Source::new(placement));
+        let chunks = take(&mut pool, blocks);
+        for turn in 0..blocks {
+            // SAFETY: 7919 is prime, so each is freed once.
+            unsafe { pool.free(chunks[turn * 7919 % blocks]) };
+            assert!(pool.release_memory());
+            pool.validate();
+        }
+    }
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+#[ignore = "needs 17 GB of address space; .ci/test runs it"]
+fn runs_too_long_for_a_summary_lane_are_still_measured() {
+    const LONG: usize = 1 << 31;
+    let mut pool = Pool::with_sizes(8, LONG + 10, 0);
+    let first = pool.ordered_malloc_n(10).unwrap();
+    assert_eq!(pool.ordered_malloc_n_within_capacity(LONG + 1), None);
+    assert_eq!(
+        pool.ordered_malloc_n_within_capacity(LONG),
+        Some(offset(first, 80))
+    );
+}
