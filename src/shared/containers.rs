@@ -3,8 +3,8 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::engine::process::{self, Core, Process, TwoLevel, process_wide};
-use super::engine::{Runs, SizeClasses, sizes};
+use super::engine::process::{self, Process, process_wide};
+use super::engine::{Core, Runs, SizeClasses, TwoLevel, sizes};
 use super::interface::{self, impl_allocator};
 use crate::{Heap, Stats, UserAllocator};
 

@@ -3,9 +3,9 @@
 use core::alloc::{GlobalAlloc, Layout};
 use std::alloc::System;
 
-use super::engine::SizeClasses;
-use super::engine::process::{self, Process, TwoLevel, process_wide};
+use super::engine::process::{self, Process, process_wide};
 use super::engine::sizes::SGI_CLASSES;
+use super::engine::{SizeClasses, TwoLevel};
 use super::interface::{impl_allocator, impl_global_alloc};
 use crate::{GlobalSource, OomHandler, Stats, UserAllocator};
 

@@ -4,7 +4,7 @@ mod forwarding;
 mod memory_pool;
 mod object_pool;
 mod pool_box;
-mod slices;
+mod slice_headers;
 mod slots;
 mod store;
 mod unwind;

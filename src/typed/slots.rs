@@ -4,7 +4,7 @@ use core::cell::{Cell, RefCell};
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use super::slices::{Fields, Header, Slices};
+use super::slice_headers::{Fields, Header, Slices};
 use crate::block::Block;
 use crate::fault::CHECKED;
 use crate::pool::RawPool;

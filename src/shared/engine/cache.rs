@@ -7,7 +7,8 @@ use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
-use super::process::{Core, Process};
+use super::Core;
+use super::process::Process;
 use crate::SimpleSegregatedStorage;
 use crate::fault::CHECKED;
 use crate::storage::{Links, shadow};

@@ -7,9 +7,13 @@
 pub(super) mod cache;
 mod classes;
 #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+mod levels;
+#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
 pub(super) mod process;
 #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
 mod runs;
+#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+mod shared_core;
 pub(super) mod sizes;
 
 #[cfg(feature = "std")]
@@ -17,4 +21,4 @@ pub(super) use cache::{Bin, Cache, ThreadExit};
 pub use classes::OomHandler;
 pub(super) use classes::{SizeClasses, persist};
 #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
-pub(super) use runs::Runs;
+pub(super) use {levels::TwoLevel, runs::Runs, shared_core::Core};

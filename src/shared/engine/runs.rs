@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::process::Core;
+use super::Core;
 use crate::error::or_panic;
 use crate::fault::Fault;
 use crate::pool::{Growth, RawPool};

@@ -1,27 +1,22 @@
 //! The tail of the free list: free chunks as bits, taken lowest address first.
 
+mod aligned;
+mod cursor;
+mod first_fit;
+
 use core::iter::successors;
 use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::bitmap::{BITS, Word};
 use super::directory::{Directory, Place};
-use super::lanes::{UNBOUNDED, bound_of};
-use super::runs::Sighting;
+use super::lanes::UNBOUNDED;
 use crate::block::Block;
 use crate::block::tree::Node;
 use crate::storage::Stride;
 
 /// Stands in for a bitmap word while there is no cursor. Being empty, it is never written.
 static NO_CHUNKS: Word = 0;
-
-/// A free run that a search found, and what `Block::remove_fit` needs to take it.
-struct Fit {
-    place: Place,
-    word: usize,
-    run: Range<usize>,
-    longest_other: usize,
-}
 
 /// The blocks of a pool and the free chunks recorded in their bitmaps. It never touches a chunk.
 pub(crate) struct AddressIndex {
@@ -132,13 +127,6 @@ impl AddressIndex {
         self.directory.insert(block);
     }
 
-    /// Adds a block to an index that has no free chunk, and takes the block's first.
-    #[inline]
-    pub(crate) fn add_block_and_take(&mut self, block: Block) -> NonNull<u8> {
-        self.add_block(block, 0);
-        self.move_cursor(block, 0)
-    }
-
     pub(crate) fn remove_block(&mut self, block: Block) {
         self.word = NonNull::from(&NO_CHUNKS);
         self.capacity -= block.chunks();
@@ -182,145 +170,6 @@ impl AddressIndex {
         let (place, index) = self.locate(first);
         place.block.insert(index..index + length);
         self.directory.update(place);
-    }
-
-    /// Takes the lowest free chunk if the cursor has it.
-    #[inline]
-    pub(crate) fn take_at_cursor(&mut self) -> Option<NonNull<u8>> {
-        // SAFETY: the invariant on `word`.
-        let bits: Word = unsafe { self.word.read() };
-        if bits == 0 {
-            return None;
-        }
-        // SAFETY: it has a bit set, so it is not `NO_CHUNKS`; bitmap words are cells.
-        unsafe { self.word.write(bits & (bits - 1)) };
-        // SAFETY: a set bit stands for a chunk of the block that `word_base` is in.
-        let chunk: NonNull<u8> = unsafe {
-            self.word_base
-                .add(bits.trailing_zeros() as usize * self.stride.bytes())
-        };
-        self.floor = chunk.addr().get() + 1;
-        Some(chunk)
-    }
-
-    /// Takes the lowest free chunk, which the cursor does not have, and moves the cursor there.
-    #[inline]
-    pub(crate) fn take_lowest(&mut self) -> Option<NonNull<u8>> {
-        if self.capacity == 0 {
-            None
-        } else {
-            self.search_lowest()
-        }
-    }
-
-    fn search_lowest(&mut self) -> Option<NonNull<u8>> {
-        if let Some((mut block, index)) = self.cursor() {
-            // Most often it is in the very next word.
-            let mut next: usize = index + BITS;
-            if next >= block.chunks() {
-                (block, next) = (block.next()?, 0);
-            }
-            let bits: Word = block.bitmap().word(next / BITS);
-            if bits != 0 {
-                return Some(self.move_cursor(block, next + bits.trailing_zeros() as usize));
-            }
-        }
-        let fit: Fit = self.first_fit(0, 1)?;
-        Some(self.move_cursor(fit.place.block, fit.run.start))
-    }
-
-    /// Takes chunk `index`, the lowest that is free, and puts the cursor on its word.
-    #[inline]
-    fn move_cursor(&mut self, block: Block, index: usize) -> NonNull<u8> {
-        let (word, above): (usize, usize) = (index / BITS, index / BITS * BITS + BITS);
-        block.clear(index..index + 1);
-        if above < block.chunks()
-            && block.bitmap().is_set(above)
-            && block.summary().get(word + 1) != UNBOUNDED
-        {
-            self.unbound(block, word + 1);
-        }
-        // SAFETY: `index` is a chunk of the block, so its bitmap has this word.
-        self.word = unsafe { block.words().add(word) };
-        self.word_block = Some(block);
-        self.word_base = self.chunk(block, word * BITS);
-        let chunk: NonNull<u8> = self.chunk(block, index);
-        self.floor = chunk.addr().get() + 1;
-        chunk
-    }
-
-    /// Takes the lowest `length` adjacent free chunks.
-    #[inline(never)]
-    pub(crate) fn take_run(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let Fit {
-            place,
-            word,
-            run,
-            longest_other,
-        } = self.first_fit(0, length)?;
-        let first: NonNull<u8> = self.chunk(place.block, run.start);
-        place.block.remove_fit(word, run, length, longest_other);
-        self.directory.update(place);
-        Some(first)
-    }
-
-    /// The length of run that holds `length` aligned chunks wherever in it they fall.
-    pub(crate) fn with_slack(&self, length: usize, align: usize) -> usize {
-        length.saturating_add(self.stride.period(align) - 1)
-    }
-
-    /// Takes `length` adjacent free chunks, the first of them aligned to `align`.
-    ///
-    /// Trying every run would be a linear walk. So it tries the first that is long enough, and then
-    /// the first that has slack to spare.
-    pub(crate) fn take_aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
-        [length, self.with_slack(length, align)]
-            .into_iter()
-            .find_map(|needed| {
-                let mut fit: Fit = self.first_fit(0, needed)?;
-                while self
-                    .stride
-                    .steps_to_align(fit.place.block.address(), align)
-                    .is_none()
-                {
-                    fit = self.first_fit(fit.place.block.address() + 1, needed)?;
-                }
-                self.take_aligned_from(fit.place.block, fit.run.start, length, align)
-            })
-    }
-
-    /// Like `take_aligned_run`, but tries every free run.
-    pub(crate) fn take_any_aligned_run(
-        &mut self,
-        length: usize,
-        align: usize,
-    ) -> Option<NonNull<u8>> {
-        self.blocks().find_map(|block| {
-            block
-                .free_runs()
-                .find_map(|run| self.take_aligned_from(block, run.start, length, align))
-        })
-    }
-
-    /// Takes an aligned part of the free run that begins at chunk `index`, if it has room.
-    fn take_aligned_from(
-        &mut self,
-        block: Block,
-        index: usize,
-        length: usize,
-        align: usize,
-    ) -> Option<NonNull<u8>> {
-        let first: NonNull<u8> = self.chunk(block, index);
-        let skipped: usize = self.stride.steps_to_align(first.addr().get(), align)?;
-        let run: Range<usize> = index..(index + skipped).saturating_add(length);
-        if !block.is_free(run.clone()) {
-            return None;
-        }
-        self.remove(self.directory.place_of(block), run);
-        if skipped > 0 {
-            self.insert_run(first, skipped);
-        }
-        Some(self.chunk(block, index + skipped))
     }
 
     /// Takes the chunks that make the run at `first` go from `length` to `new_length`, if they are
@@ -396,62 +245,8 @@ impl AddressIndex {
         }
     }
 
-    /// The cursor's block, and the chunk that its lowest bit stands for.
-    fn cursor(&self) -> Option<(Block, usize)> {
-        let block: Block = self
-            .word_block
-            .filter(|_| self.word != NonNull::from(&NO_CHUNKS))?;
-        Some((
-            block,
-            self.stride
-                .index_of(self.word_base.addr().get() - block.address()),
-        ))
-    }
-
     fn remove(&mut self, place: Place, run: Range<usize>) {
         place.block.remove(run);
         self.directory.update(place);
-    }
-
-    /// The lowest free run of `length` or more chunks in the blocks at or above `from`.
-    #[inline(always)]
-    fn first_fit(&mut self, from: usize, length: usize) -> Option<Fit> {
-        let (mut place, mut word) = self.first_witness(from, length)?;
-        loop {
-            let Sighting { fit, longest_other } = place.block.examine(word, length);
-            if let Some(run) = fit {
-                return Some(Fit {
-                    place,
-                    word,
-                    run,
-                    longest_other,
-                });
-            }
-            (place, word) = self.pass_over(place, word, longest_other, length)?;
-        }
-    }
-
-    /// The first word, in the blocks at or above `from`, that may have a run of `length`.
-    #[inline(always)]
-    fn first_witness(&self, from: usize, length: usize) -> Option<(Place, usize)> {
-        let place: Place = self.directory.first_candidate(from, bound_of(length))?;
-        Some((place, place.block.summary().first(bound_of(length))?))
-    }
-
-    /// Corrects a `word` whose runs fell short of `length`, and returns the next that may not.
-    #[cold]
-    fn pass_over(
-        &mut self,
-        place: Place,
-        word: usize,
-        longest: usize,
-        length: usize,
-    ) -> Option<(Place, usize)> {
-        place.block.pass_over(word, longest);
-        self.directory.update(place);
-        match place.block.summary().next(word, bound_of(length)) {
-            Some(next) => Some((place, next)),
-            None => self.first_witness(place.block.address() + 1, length),
-        }
     }
 }

@@ -1,16 +1,16 @@
 //! Boost's `object_pool`.
 
+mod leftovers;
+mod slices;
+
 use core::fmt;
-use core::iter::successors;
 use core::marker::{PhantomData, PhantomPinned};
-use core::mem::{self, MaybeUninit};
+use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use super::pool_box::Sealed;
-use super::slots::{Live, Slots};
+use super::slots::Slots;
 use super::store::Store;
-use super::{Finally, fill};
-use crate::block::Block;
 use crate::error::or_panic;
 use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
 
@@ -166,103 +166,6 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .map(|slot| unsafe { PoolBox::from_raw(slot, self) })
     }
 
-    /// Builds `init(0)` to `init(len - 1)` side by side, in the lowest run that is long enough.
-    /// Logarithmic + `len`.
-    ///
-    /// An empty slice takes no memory. Any other has a header of four words, unless its elements
-    /// need no drop and their size is a multiple of a pointer's.
-    ///
-    /// # Panics
-    /// If the pool is out of memory.
-    #[track_caller]
-    pub fn construct_slice(&self, len: usize, init: impl FnMut(usize) -> T) -> PoolBox<'_, [T]> {
-        or_panic(self.try_construct_slice(len, init))
-    }
-
-    /// Like [`construct_slice`](Self::construct_slice), at the same cost, but returns the failure.
-    pub fn try_construct_slice(
-        &self,
-        len: usize,
-        init: impl FnMut(usize) -> T,
-    ) -> Result<PoolBox<'_, [T]>, OutOfMemory> {
-        let mut elements: NonNull<[T]> = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
-        if len > 0 {
-            let slots: &Slots = &self.store.slots;
-            let chunks: usize = slots.chunks_for_slice(len.saturating_mul(size_of::<T>()));
-            let run: NonNull<u8> = self.store.take_run(chunks)?;
-            // SAFETY: it runs only if the run was not filled, and so never handed out.
-            let unfilled = Finally(|| unsafe { slots.free_tail(run, chunks, 0) });
-            // SAFETY: the run has the length that `chunks_for_slice` gave.
-            let first: NonNull<T> = unsafe { slots.elements_of(run) }.cast();
-            // SAFETY: so the elements fit, and the header's size keeps them aligned.
-            elements = unsafe { fill(first, len, init) };
-            unfilled.cancel();
-            // SAFETY: as above.
-            unsafe { slots.enrol_slice(run, len) };
-        }
-        // SAFETY: the slice is empty, or filled and enrolled.
-        Ok(unsafe { PoolBox::from_raw(elements, self) })
-    }
-
-    /// Clones `values` into the pool, as [`construct_slice`](Self::construct_slice) would.
-    ///
-    /// # Panics
-    /// If the pool is out of memory.
-    #[track_caller]
-    pub fn construct_from_slice(&self, values: &[T]) -> PoolBox<'_, [T]>
-    where
-        T: Clone,
-    {
-        or_panic(self.try_construct_from_slice(values))
-    }
-
-    /// Like [`construct_from_slice`](Self::construct_from_slice), at the same cost, but returns the
-    /// failure.
-    pub fn try_construct_from_slice(&self, values: &[T]) -> Result<PoolBox<'_, [T]>, OutOfMemory>
-    where
-        T: Clone,
-    {
-        self.try_construct_slice(values.len(), |index| values[index].clone())
-    }
-
-    /// Moves as many items as `values` says it has into the pool, as
-    /// [`construct_slice`](Self::construct_slice) would.
-    ///
-    /// # Panics
-    /// If the pool is out of memory, or if `values` ends early.
-    #[track_caller]
-    pub fn construct_from_iter(
-        &self,
-        values: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
-    ) -> PoolBox<'_, [T]> {
-        or_panic(self.try_construct_from_iter(values))
-    }
-
-    /// Like [`construct_from_iter`](Self::construct_from_iter), at the same cost, but gives the
-    /// unused iterator back if the pool is out of memory.
-    ///
-    /// # Panics
-    /// If `values` ends early.
-    pub fn try_construct_from_iter<I>(
-        &self,
-        values: I,
-    ) -> Result<PoolBox<'_, [T]>, OutOfMemory<I::IntoIter>>
-    where
-        I: IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
-    {
-        let mut values: I::IntoIter = values.into_iter();
-        let len: usize = values.len();
-        let built = self.try_construct_slice(len, |_| {
-            values.next().expect("the iterator is shorter than it said")
-        });
-        let Ok(built) = built else {
-            return Err(OutOfMemory(values));
-        };
-        // A panic while locals are dropped would leak a value that is already being returned.
-        drop(values);
-        Ok(built)
-    }
-
     /// Drops an object that [`PoolBox::into_raw`] gave up, and frees its slot. Logarithmic.
     ///
     /// While the pool is being cleared or dropped, a destructor may destroy an object that the pool
@@ -275,69 +178,6 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     pub unsafe fn destroy(&self, object: NonNull<T>) {
         // SAFETY: the caller's promise.
         drop(unsafe { PoolBox::<T>::from_raw(object, self) });
-    }
-
-    /// Every object still in the pool, elements of slices included, in ascending address order.
-    /// At most logarithmic for each.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        let slots: &Slots = &self.store.slots;
-        let blocks = slots.pool.borrow().list.blocks();
-        blocks
-            .flat_map(move |block| {
-                successors(slots.live_from(block, 0), move |live| {
-                    slots.live_from(block, live.chunks.end)
-                })
-            })
-            // SAFETY: the invariant on `store`; each is yielded once, and `self` is borrowed.
-            .flat_map(|live| unsafe { elements::<T>(&live).as_mut() })
-    }
-
-    /// Drops every object still in the pool, in ascending address order, and keeps the blocks. If one
-    /// destructor panics the others still run; a second panic aborts, as in a `Vec`. At most
-    /// logarithmic for each object.
-    ///
-    /// What destructors construct meanwhile is dropped too if they leave it. It cannot use the
-    /// slots that have been passed, so it may need a new block.
-    pub fn clear(&mut self) {
-        self.tear_down();
-    }
-
-    /// Takes `&self` because destructors may call the pool; no box may exist.
-    fn tear_down(&self) {
-        let slots: &Slots = &self.store.slots;
-        if mem::needs_drop::<T>() {
-            slots.tearing_down.set(true);
-            // A destructor may leave new objects behind, even in a block that was already passed.
-            while self.drop_leftovers() {}
-            slots.tearing_down.set(false);
-        }
-        slots.slices.clear();
-        slots.pool.borrow_mut().list.reset();
-    }
-
-    /// Goes through the blocks once, and returns whether it dropped anything.
-    fn drop_leftovers(&self) -> bool {
-        let slots: &Slots = &self.store.slots;
-        let mut dropped: bool = false;
-        let mut next: Option<Block> = slots.pool.borrow().list.blocks().next();
-        while let Some(block) = next {
-            while let Some(live) = slots.live_from(block, block.retired()) {
-                // Retired chunks stay in use, so no new object can be mistaken for a dropped one.
-                slots
-                    .pool
-                    .borrow_mut()
-                    .list
-                    .retire(block, live.chunks.clone());
-                dropped = true;
-                let resume = Finally(|| self.tear_down());
-                // SAFETY: the invariant on `store`, and being retired it is not dropped again.
-                unsafe { elements::<T>(&live).drop_in_place() };
-                resume.cancel();
-            }
-            // Read only now: destructors may have added or released other blocks.
-            next = block.next();
-        }
-        dropped
     }
 
     /// Whether `object` points into one of the pool's blocks. O(log blocks).
@@ -431,10 +271,6 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     }
 }
 
-fn elements<T>(live: &Live) -> NonNull<[T]> {
-    NonNull::slice_from_raw_parts(live.first.cast(), live.len)
-}
-
 impl<T, A: UserAllocator> Sealed<T> for ObjectPool<T, A> {
     #[inline]
     fn slots_of(&self, _: NonNull<T>) -> Option<&Slots> {
@@ -445,14 +281,6 @@ impl<T, A: UserAllocator> Sealed<T> for ObjectPool<T, A> {
 impl<T, A: UserAllocator> Sealed<[T]> for ObjectPool<T, A> {
     fn slots_of(&self, elements: NonNull<[T]>) -> Option<&Slots> {
         (!elements.is_empty()).then_some(&self.store.slots)
-    }
-}
-
-impl<T, A: UserAllocator> Drop for ObjectPool<T, A> {
-    fn drop(&mut self) {
-        if mem::needs_drop::<T>() {
-            self.tear_down();
-        }
     }
 }
 

@@ -1,0 +1,87 @@
+//! Visiting and dropping the objects that are left in an `ObjectPool`.
+
+use core::iter::successors;
+use core::mem;
+use core::ptr::NonNull;
+
+use crate::block::Block;
+use crate::typed::Finally;
+use crate::typed::slots::{Live, Slots};
+use crate::{ObjectPool, UserAllocator};
+
+impl<T, A: UserAllocator> ObjectPool<T, A> {
+    /// Every object still in the pool, elements of slices included, in ascending address order.
+    /// At most logarithmic for each.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        let slots: &Slots = &self.store.slots;
+        let blocks = slots.pool.borrow().list.blocks();
+        blocks
+            .flat_map(move |block| {
+                successors(slots.live_from(block, 0), move |live| {
+                    slots.live_from(block, live.chunks.end)
+                })
+            })
+            // SAFETY: the invariant on `store`; each is yielded once, and `self` is borrowed.
+            .flat_map(|live| unsafe { elements::<T>(&live).as_mut() })
+    }
+
+    /// Drops every object still in the pool, in ascending address order, and keeps the blocks. If one
+    /// destructor panics the others still run; a second panic aborts, as in a `Vec`. At most
+    /// logarithmic for each object.
+    ///
+    /// What destructors construct meanwhile is dropped too if they leave it. It cannot use the
+    /// slots that have been passed, so it may need a new block.
+    pub fn clear(&mut self) {
+        self.tear_down();
+    }
+
+    /// Takes `&self` because destructors may call the pool; no box may exist.
+    fn tear_down(&self) {
+        let slots: &Slots = &self.store.slots;
+        if mem::needs_drop::<T>() {
+            slots.tearing_down.set(true);
+            // A destructor may leave new objects behind, even in a block that was already passed.
+            while self.drop_leftovers() {}
+            slots.tearing_down.set(false);
+        }
+        slots.slices.clear();
+        slots.pool.borrow_mut().list.reset();
+    }
+
+    /// Goes through the blocks once, and returns whether it dropped anything.
+    fn drop_leftovers(&self) -> bool {
+        let slots: &Slots = &self.store.slots;
+        let mut dropped: bool = false;
+        let mut next: Option<Block> = slots.pool.borrow().list.blocks().next();
+        while let Some(block) = next {
+            while let Some(live) = slots.live_from(block, block.retired()) {
+                // Retired chunks stay in use, so no new object can be mistaken for a dropped one.
+                slots
+                    .pool
+                    .borrow_mut()
+                    .list
+                    .retire(block, live.chunks.clone());
+                dropped = true;
+                let resume = Finally(|| self.tear_down());
+                // SAFETY: the invariant on `store`, and being retired it is not dropped again.
+                unsafe { elements::<T>(&live).drop_in_place() };
+                resume.cancel();
+            }
+            // Read only now: destructors may have added or released other blocks.
+            next = block.next();
+        }
+        dropped
+    }
+}
+
+fn elements<T>(live: &Live) -> NonNull<[T]> {
+    NonNull::slice_from_raw_parts(live.first.cast(), live.len)
+}
+
+impl<T, A: UserAllocator> Drop for ObjectPool<T, A> {
+    fn drop(&mut self) {
+        if mem::needs_drop::<T>() {
+            self.tear_down();
+        }
+    }
+}
