@@ -107,6 +107,22 @@ fn a_sibling_destroyed_during_teardown_is_dropped_once() {
 }
 
 #[test]
+fn the_next_object_along_is_destroyed_at_once() {
+    let drops = torn_down(Placement::Ascending, |pool, log| {
+        let ([parent, child], log) = (
+            [0, 1].map(|number| leave(pool, number, log)),
+            Rc::clone(log),
+        );
+        bequeath(parent, move || {
+            // SAFETY: the child has no other owner.
+            unsafe { pool.destroy(child) };
+            log.borrow_mut().push(99);
+        });
+    });
+    assert_eq!(drops, [0, 1, 99]);
+}
+
+#[test]
 fn objects_that_destroy_each_other_are_dropped_once() {
     let drops = torn_down(Placement::Ascending, |pool, log| {
         let [first, second] = [0, 1].map(|number| leave(pool, number, log));

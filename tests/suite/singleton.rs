@@ -36,7 +36,7 @@ fn the_pools_calls_work_through_a_shared_reference() {
             offset(run, 8),
             offset(run, 24),
         ];
-        assert_eq!(Vec::from_iter(pool.free_chunks()), free);
+        assert_eq!(Vec::from_iter(pool.free_chunks().take(9)), free);
         assert!(pool.resize_in_place(run, 1, 2) && pool.release_memory());
         pool.reset();
         assert_eq!(

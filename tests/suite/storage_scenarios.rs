@@ -139,6 +139,9 @@ fn runs_come_from_the_first_stretch_that_is_long_enough() {
 
 #[test]
 fn a_size_that_cannot_be_rounded_is_an_error() {
+    let largest = usize::MAX / 2 + 1 - size_of::<usize>();
+    assert_eq!(SimpleSegregatedStorage::new(largest).alloc_size(), largest);
+    assert!(SimpleSegregatedStorage::try_new(largest + 1).is_err());
     let error = SimpleSegregatedStorage::try_new(usize::MAX).unwrap_err();
     assert_eq!(error, ConfigError::RequestedSizeTooLarge(usize::MAX));
 }

@@ -27,7 +27,7 @@ pub(crate) use portable::{at_least, largest_except};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 pub(crate) use sse2::{at_least, largest_except};
 
-#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+#[cfg(any(test, not(all(target_arch = "x86_64", target_feature = "sse2"))))]
 mod portable {
     use super::{Bound, Group, LANES};
 
@@ -105,6 +105,32 @@ mod sse2 {
                 two,
                 _mm_shuffle_ps::<1>(two, two),
             )))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_paths_single_out_any_lane() {
+        for (high, length) in
+            (0..LANES).flat_map(|lane| [3, 1 << 24, usize::MAX].map(|length| (lane, length)))
+        {
+            let group: Group = core::array::from_fn(|lane| {
+                Cell::new(bound_of(if lane == high { length } else { 2 }))
+            });
+            for at_least in [at_least, portable::at_least] {
+                assert_eq!(
+                    [2, length].map(|need| at_least(&group, bound_of(need))),
+                    [0xFF, 1 << high]
+                );
+            }
+            for largest_except in [largest_except, portable::largest_except] {
+                let expected = |lane| bound_of(if lane == high { 2 } else { length });
+                assert!((0..LANES).all(|lane| largest_except(&group, lane) == expected(lane)));
+            }
         }
     }
 }
