@@ -79,35 +79,34 @@ impl<'a> Bitmap<'a> {
     /// Sets a range that is not empty.
     #[inline]
     pub(crate) fn set(self, bits: Range<usize>) {
-        self.update(bits, |word, mask| word.set(word.get() | mask));
+        self.update(bits, |word, mask| word.set(word.get() | mask), Word::MAX);
     }
 
     /// Clears a range that is not empty.
+    #[inline(always)]
     pub(crate) fn clear(self, bits: Range<usize>) {
-        if self.clear_this_level(bits.clone()) {
-            self.forget_full(bits);
+        let words: Range<usize> = bits.start / BITS..(bits.end - 1) / BITS + 1;
+        let mut was_full: bool = words.len() > 2;
+        self.update(
+            bits,
+            |word, mask| was_full |= word.replace(word.get() & !mask) == Word::MAX,
+            0,
+        );
+        if was_full {
+            Self::forget_full(self.levels, self.len, words);
         }
     }
 
-    /// The first half of `clear`. Returns whether the second is needed.
-    #[inline(always)]
-    pub(crate) fn clear_this_level(self, bits: Range<usize>) -> bool {
-        let mut was_full: bool = false;
-        self.update(bits, |word, mask| {
-            was_full |= word.replace(word.get() & !mask) == Word::MAX
-        });
-        was_full
+    /// Takes the fields apart, so that the caller can keep them in registers.
+    #[inline(never)]
+    fn forget_full(levels: &'a [Cell<Word>], len: usize, words: Range<usize>) {
+        Self { levels, len }.full_words().clear(words);
     }
 
-    /// The second half of `clear`.
-    pub(crate) fn forget_full(self, bits: Range<usize>) {
-        self.full_words()
-            .clear(bits.start / BITS..(bits.end - 1) / BITS + 1);
-    }
-
-    /// Calls `change` with each word that `bits` touches and the part of it that they cover.
+    /// Calls `change` with the first and last word that `bits` touches and the part of each that
+    /// they cover, and sets the words between to `whole`.
     #[inline(always)]
-    fn update(self, bits: Range<usize>, mut change: impl FnMut(&Cell<Word>, Word)) {
+    fn update(self, bits: Range<usize>, mut change: impl FnMut(&Cell<Word>, Word), whole: Word) {
         let (first, last): (usize, usize) = (bits.start / BITS, (bits.end - 1) / BITS);
         let from: Word = Word::MAX << (bits.start % BITS);
         let up_to: Word = Word::MAX >> (bits.end.wrapping_neg() % BITS);
@@ -118,7 +117,16 @@ impl<'a> Bitmap<'a> {
         change(&self.levels[last], up_to);
         self.levels[first + 1..last]
             .iter()
-            .for_each(|word| change(word, Word::MAX));
+            .for_each(|word| word.set(whole));
+    }
+
+    /// The first word among `words` that is not full.
+    #[inline]
+    pub(crate) fn first_partial(self, words: Range<usize>) -> Option<usize> {
+        let rest: &[Cell<Word>] = &self.levels[words.start..words.end.min(self.len)];
+        rest.iter()
+            .position(|word| word.get() != Word::MAX)
+            .map(|index| words.start + index)
     }
 
     /// How many bits are set in a row from `bit` upwards, counting no further than `BITS`.

@@ -39,7 +39,7 @@ impl Block {
 
     /// Takes `run`, which is the low end of a free run.
     pub(super) fn remove(self, run: Range<usize>) {
-        self.clear(run.clone());
+        self.bitmap().clear(run.clone());
         if self.bitmap().is_set(run.end) {
             self.raise(run.end / BITS, UNBOUNDED);
         }
@@ -56,7 +56,7 @@ impl Block {
         longest_other: usize,
     ) {
         let end: usize = fit.start + length;
-        self.clear(fit.start..end);
+        self.bitmap().clear(fit.start..end);
         let mut left: usize = fit.end - end;
         if end / BITS > word && left > 0 && end < self.chunks() {
             self.raise(end / BITS, bound_of(left));
@@ -105,28 +105,14 @@ impl Block {
     /// The end of the run that includes the top of `word`, or `FAR` if it goes beyond `enough`.
     #[inline(never)]
     fn end_beyond(self, word: usize, enough: usize) -> usize {
-        // A few words are quicker to read than the levels above them.
-        for next in word + 1..word + 9 {
-            match self.bitmap().word(next) {
-                Word::MAX if (next + 1) * BITS >= enough => return FAR,
-                Word::MAX => {}
-                partly => return next * BITS + partly.trailing_ones() as usize,
-            }
+        // Up to 64 words are quicker to read than the levels above them.
+        let bits: Bitmap<'_> = self.bitmap();
+        let read_to: usize = enough.div_ceil(BITS).clamp(word + 2, word + BITS);
+        match bits.first_partial(word + 1..read_to) {
+            Some(partly) => partly * BITS + bits.word(partly).trailing_ones() as usize,
+            None if read_to * BITS >= enough => FAR,
+            None => bits.stretch_end(read_to * BITS),
         }
-        self.bitmap().stretch_end((word + 9) * BITS)
-    }
-
-    /// Marks `run` as in use, leaving the summary alone.
-    #[inline(always)]
-    pub(super) fn clear(self, run: Range<usize>) {
-        if self.bitmap().clear_this_level(run.clone()) {
-            self.forget_full(run);
-        }
-    }
-
-    #[inline(never)]
-    fn forget_full(self, run: Range<usize>) {
-        self.bitmap().forget_full(run);
     }
 
     /// Records that the longest run which touches `word` has `longest` chunks.

@@ -66,7 +66,7 @@ impl AddressIndex {
     #[inline]
     fn move_cursor(&mut self, block: Block, index: usize) -> NonNull<u8> {
         let (word, above): (usize, usize) = (index / BITS, index / BITS * BITS + BITS);
-        block.clear(index..index + 1);
+        block.bitmap().clear(index..index + 1);
         if above < block.chunks()
             && block.bitmap().is_set(above)
             && block.summary().get(word + 1) != UNBOUNDED

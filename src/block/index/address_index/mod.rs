@@ -195,7 +195,7 @@ impl AddressIndex {
         if set {
             block.bitmap().set(index..index + length)
         } else {
-            block.clear(index..index + length)
+            block.bitmap().clear(index..index + length)
         }
     }
 
