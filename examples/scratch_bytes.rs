@@ -50,7 +50,7 @@ fn main() {
             1024
         };
         for block in pool.blocks() {
-            let bytes: usize = block.chunks() * pool.alloc_size();
+            let bytes: usize = block.chunk_count() * pool.alloc_size();
             assert!(bytes <= bound, "a block of {bytes} bytes");
             largest_block = largest_block.max(bytes);
         }

@@ -140,7 +140,7 @@ fn run(free: Free) {
             let mut pool: MutexGuard<Pool> = cache.lock();
             assert!(
                 pool.blocks()
-                    .all(|block| block.chunks() <= LONGEST_RUN as usize)
+                    .all(|block| block.chunk_count() <= LONGEST_RUN as usize)
             );
             releases += u32::from(pool.release_memory());
             assert_eq!(pool.stats().in_use, live.len());

@@ -50,8 +50,8 @@ impl fmt::Display for ConfigError {
 
 impl Error for ConfigError {}
 
-/// The pool could not supply the memory: its source refused a block, its byte limit was reached,
-/// or the size overflowed. The pool is as it was, and a value that was to be stored comes back.
+/// The pool could not supply the memory: its source refused a block, a limit was reached, or the
+/// size overflowed. No chunk or size has changed, and a value that was to be stored comes back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct OutOfMemory<T = ()>(pub(crate) T);
 

@@ -47,7 +47,7 @@ fn growing(watch: &mut Stopwatch) {
 
 fn reserved(watch: &mut Stopwatch) {
     let mut pool: Pool = Pool::new(32);
-    pool.reserve(LIVE as usize).expect("memory");
+    pool.reserve(LIVE as usize);
     watch.fill(&mut pool);
 }
 
@@ -76,7 +76,7 @@ fn run_after_run_frees(watch: &mut Stopwatch) {
 
 fn replaced_runs(watch: &mut Stopwatch) {
     let (work, mut pool): (Work, Pool) = (Work::runs(LIVE / 10), Pool::new(32));
-    pool.reserve(2 * LIVE as usize).expect("memory");
+    pool.reserve(2 * LIVE as usize);
     let mut runs: Vec<(NonNull<u8>, usize)> =
         vec![(NonNull::dangling(), 0); work.numbers[0] as usize];
     for step in work.numbers[2..].chunks_exact(2) {

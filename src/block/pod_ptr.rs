@@ -38,7 +38,7 @@ impl PodPtr {
     }
 
     /// The number of chunks, free or not. O(1).
-    pub fn chunks(&self) -> usize {
+    pub fn chunk_count(&self) -> usize {
         self.chunks
     }
 

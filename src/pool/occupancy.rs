@@ -132,7 +132,7 @@ impl Occupancy {
     }
 
     /// The number of separate free stretches. O(1).
-    pub fn free_runs(&self) -> usize {
+    pub fn free_run_count(&self) -> usize {
         self.total.free_runs
     }
 

@@ -159,7 +159,7 @@ impl<A: UserAllocator> Pool<A> {
     /// none of the block's chunks is so aligned. No block is passed over if [`PoolConfig::align`]
     /// is at least `align`, or is the largest power of two that divides the chunk size.
     #[must_use = "the run stays in use until it is freed"]
-    pub fn ordered_malloc_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
+    pub fn ordered_malloc_n_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
         self.raw
             .malloc_aligned_run(self.raw.chunks_for(n), align, &mut self.source)
     }
@@ -259,7 +259,16 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Makes sure that at least `chunks` chunks are free, by adding one block if they are not. In
     /// a pool with no free chunk they are contiguous. Costs as much as [`stats`](Self::stats).
-    pub fn reserve(&mut self, chunks: usize) -> Result<(), OutOfMemory> {
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn reserve(&mut self, chunks: usize) {
+        or_panic(self.try_reserve(chunks));
+    }
+
+    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
+    pub fn try_reserve(&mut self, chunks: usize) -> Result<(), OutOfMemory> {
         self.raw.reserve(chunks, &mut self.source)
     }
 

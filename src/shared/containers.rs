@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::engine::process::{self, Process, process_wide};
 use super::engine::{Core, Runs, SizeClasses, TwoLevel, sizes};
 use super::interface::{self, impl_allocator};
-use crate::{Heap, Stats, UserAllocator};
+use crate::{Heap, Stats};
 
 /// A process-wide allocator for vectors and other arrays, which grows and shrinks them in place
 /// when it can.
@@ -58,31 +58,11 @@ static_assertions::const_assert_eq!(sizes::size_of_class(NODE_CLASSES - 1), 16 <
 process_wide!(PoolAllocator, Runs, Runs::CLASSES, Runs::new(), cached: true);
 process_wide!(FastPoolAllocator, SizeClasses<Heap, NODE_CLASSES>, NODE_CLASSES, SizeClasses::new(Heap), cached: true);
 
-// SAFETY: `Heap` is the global allocator.
-unsafe impl TwoLevel for FastPoolAllocator {
-    #[inline]
-    fn first_level() -> impl UserAllocator {
-        Heap
-    }
+// SAFETY: nothing is overridden.
+unsafe impl TwoLevel for FastPoolAllocator {}
 
-    unsafe fn first_level_zeroed(layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        unsafe { alloc::alloc::alloc_zeroed(layout) }
-    }
-}
-
-// SAFETY: `Heap` is the global allocator, and a run is as long and as aligned as its layout.
+// SAFETY: a run is as long and as aligned as its layout.
 unsafe impl TwoLevel for PoolAllocator {
-    #[inline]
-    fn first_level() -> impl UserAllocator {
-        Heap
-    }
-
-    unsafe fn first_level_zeroed(layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        unsafe { alloc::alloc::alloc_zeroed(layout) }
-    }
-
     #[inline]
     fn is_medium(layout: Layout) -> bool {
         Runs::serves(layout)

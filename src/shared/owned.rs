@@ -16,8 +16,9 @@ use crate::{Heap, NullLock, OomHandler, Stats, UserAllocator};
 /// The two-level allocator with no global state and no thread caches, on any first level `A`.
 /// Dropping it returns everything, whether or not it was freed.
 ///
-/// Up to 128 bytes come from 16 size classes in O(1), with no header. Larger requests go to the
-/// first level with a record of six words behind them, at a cost logarithmic in their number. When
+/// Up to 128 bytes come from 16 size classes with no header, at the cost of
+/// [`Pool::malloc`](crate::Pool::malloc). Larger requests go to the first level
+/// with a record of six words behind them, at a cost logarithmic in their number. When
 /// memory runs out it returns its empty blocks, then borrows a chunk from a larger class, then
 /// calls the [out-of-memory handler](Self::set_oom_handler).
 ///
@@ -44,7 +45,7 @@ use crate::{Heap, NullLock, OomHandler, Stats, UserAllocator};
 /// #[global_allocator]
 /// static HEAP: OwnedTwoLevelAllocator<Buffer<'static>, DefaultLock> =
 ///     // SAFETY: nothing else refers to `MEMORY`.
-///     OwnedTwoLevelAllocator::with_lock(Buffer::new(unsafe { &mut *&raw mut MEMORY }));
+///     OwnedTwoLevelAllocator::with_custom_lock(Buffer::new(unsafe { &mut *&raw mut MEMORY }));
 ///
 /// let greeting = String::from("from the buffer");
 /// assert!(HEAP.stats().bytes_in_use >= greeting.len());
@@ -58,20 +59,20 @@ pub struct OwnedTwoLevelAllocator<A: UserAllocator = Heap, L = NullLock> {
 impl OwnedTwoLevelAllocator {
     /// An allocator with no lock, on the global allocator. It takes no memory yet. O(1).
     pub const fn new() -> Self {
-        Self::with_lock(Heap)
+        Self::with_custom_lock(Heap)
     }
 }
 
 impl<A: UserAllocator> OwnedTwoLevelAllocator<A> {
     /// An allocator with no lock, on `first_level`. O(1).
     pub const fn new_in(first_level: A) -> Self {
-        Self::with_lock(first_level)
+        Self::with_custom_lock(first_level)
     }
 }
 
 impl<A: UserAllocator, L: RawMutex> OwnedTwoLevelAllocator<A, L> {
     /// An allocator on `first_level`, behind the lock that its type names. O(1).
-    pub const fn with_lock(first_level: A) -> Self {
+    pub const fn with_custom_lock(first_level: A) -> Self {
         Self {
             classes: Mutex::new(SizeClasses::new(first_level)),
         }
@@ -170,7 +171,7 @@ impl_allocator!([A: UserAllocator, L: RawMutex] OwnedTwoLevelAllocator<A, L>);
 
 impl<A: UserAllocator + Default, L: RawMutex> Default for OwnedTwoLevelAllocator<A, L> {
     fn default() -> Self {
-        Self::with_lock(A::default())
+        Self::with_custom_lock(A::default())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::alloc::Layout;
 use core::fmt;
-use core::iter::successors;
+use core::iter::from_fn;
 use core::ptr::NonNull;
 
 use lock_api::{Mutex, RawMutex};
@@ -74,7 +74,7 @@ impl SingletonPool {
 
     /// A pool on the heap. O(1).
     pub const fn with_config(config: PoolConfig) -> Self {
-        Self::with_lock(config, Heap)
+        Self::with_custom_lock(config, Heap)
     }
 }
 
@@ -82,7 +82,7 @@ impl SingletonPool {
 impl<A: UserAllocator> SingletonPool<A> {
     /// A pool that gets its blocks from `allocator`. O(1).
     pub const fn with_allocator(config: PoolConfig, allocator: A) -> Self {
-        Self::with_lock(config, allocator)
+        Self::with_custom_lock(config, allocator)
     }
 
     /// Like [`with_allocator`](Self::with_allocator), but checks `config` now. O(1).
@@ -126,11 +126,11 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
     ///
     /// thread_local! {
     ///     static UNSHARED: SingletonPool<Heap, NullLock> =
-    ///         const { SingletonPool::with_lock(PoolConfig::new(64), Heap) };
+    ///         const { SingletonPool::with_custom_lock(PoolConfig::new(64), Heap) };
     /// }
     /// assert!(UNSHARED.with(|pool| pool.malloc()).is_some());
     /// ```
-    pub const fn with_lock(config: PoolConfig, allocator: A) -> Self {
+    pub const fn with_custom_lock(config: PoolConfig, allocator: A) -> Self {
         Self {
             state: Mutex::new(State {
                 pool: None,
@@ -159,12 +159,12 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n(n: usize) -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
-        ordered_malloc_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
+        ordered_malloc_n_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
         #[must_use = "the chunk stays in use until it is freed"]
         malloc_within_capacity() -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n_within_capacity(n: usize) -> Option<NonNull<u8>>;
-        reserve(chunks: usize) -> Result<(), OutOfMemory>;
+        try_reserve(chunks: usize) -> Result<(), OutOfMemory>;
         release_memory() -> bool;
         is_from(ptr: *const u8) -> bool;
         stats() -> Stats;
@@ -189,6 +189,15 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
         free_n(chunks: NonNull<u8>, n: usize);
         ordered_free_n(chunks: NonNull<u8>, n: usize);
         resize_in_place(chunks: NonNull<u8>, n: usize, new_n: usize) -> bool;
+    }
+
+    /// [`Pool::reserve`], under the lock.
+    ///
+    /// # Panics
+    /// As that call does.
+    #[track_caller]
+    pub fn reserve(&self, chunks: usize) {
+        or_panic(self.try_reserve(chunks));
     }
 
     /// [`Pool::set_next_size`], under the lock.
@@ -218,14 +227,20 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
 
     /// The blocks, in address order. Each step takes the lock anew, and is O(log blocks).
     pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
-        let above = |address: usize| self.with(|pool| pool.raw.block_above(address));
-        successors(above(0), move |block| above(block.begin().addr().get()))
+        let mut last: usize = 0;
+        from_fn(move || {
+            self.with(|pool| pool.raw.block_above(last))
+                .inspect(|block| last = block.begin().addr().get())
+        })
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
-        let above = |address: usize| self.with(|pool| pool.raw.list.chunk_above(address));
-        successors(above(0), move |chunk| above(chunk.addr().get()))
+        let mut last: usize = 0;
+        from_fn(move || {
+            self.with(|pool| pool.raw.list.chunk_above(last))
+                .inspect(|chunk| last = chunk.addr().get())
+        })
     }
 
     /// Calls `action` with the block source, under the lock; it must not call this pool. O(1).

@@ -17,7 +17,8 @@ pub trait SingletonRef: Sealed {}
 
 impl<P: Sealed> SingletonRef for P {}
 
-/// Always leads to the same pool, which `Deref` would not promise.
+/// Always leads to the same pool, which `Deref` would not promise. Its members are not API.
+#[doc(hidden)]
 pub trait Sealed {
     type Source: UserAllocator;
     type Lock: RawMutex;

@@ -16,8 +16,10 @@ use crate::{Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAlloca
 
 /// Slots for `T` in blocks of at most `BLOCK_SIZE` bytes, bookkeeping included.
 ///
-/// Slots go out last freed first, then untouched ones in ascending order, each in O(1). Dropping
-/// the pool frees the blocks and runs no destructors. So its elements may borrow from it, and nodes
+/// Slots go out last freed first, then untouched ones in ascending order. That is O(1), except
+/// that moving on to another 64 untouched slots or a new block is O(log blocks).
+///
+/// Dropping the pool frees the blocks and runs no destructors. So its elements may borrow from it, and nodes
 /// can own each other through [`PoolBox`]:
 ///
 /// ```

@@ -41,6 +41,8 @@ pub trait TypedPool<T: ?Sized>: Sealed<T> {}
 
 impl<T: ?Sized, P: Sealed<T>> TypedPool<T> for P {}
 
+/// Its members are not API.
+#[doc(hidden)]
 pub trait Sealed<T: ?Sized> {
     /// What a box of `value` keeps in its `slots`.
     fn slots_of(&self, value: NonNull<T>) -> Option<&Slots>;

@@ -206,7 +206,7 @@ impl Model {
             Op::Resize { nth, length } => self.resize(nth, length),
             Op::Reserve(chunks) => {
                 let missing = chunks.saturating_sub(self.free_chunks().count());
-                let reserved = self.pool.reserve(chunks).is_ok();
+                let reserved = self.pool.try_reserve(chunks).is_ok();
                 assert_eq!(
                     reserved,
                     missing == 0 || self.expect_growth(missing, 1).is_some()
@@ -284,7 +284,7 @@ impl Model {
     }
 
     fn malloc_aligned(&mut self, n: usize, align: usize) {
-        let got = self.pool.ordered_malloc_aligned(n, align);
+        let got = self.pool.ordered_malloc_n_aligned(n, align);
         let chunks = self.sort_for(n);
         let address = got.map(|run| run.addr().get());
         assert_eq!(address.unwrap_or(0) % align, 0);
@@ -464,7 +464,7 @@ impl Model {
                 .filter(|&length| length > 0),
         );
         assert_eq!(
-            (map.free_runs(), map.longest_free_run()),
+            (map.free_run_count(), map.longest_free_run()),
             (runs.len(), runs.into_iter().max().unwrap_or(0))
         );
 
@@ -476,7 +476,7 @@ impl Model {
                 (start, end)
             );
             assert_eq!(
-                (block.chunks(), block.element_size()),
+                (block.chunk_count(), block.element_size()),
                 (free.len(), end - start)
             );
             let is_from = [start - 1, start, end - 1, end]

@@ -121,7 +121,7 @@ fn an_overwritten_link_is_stopped_whatever_was_written() {
     type Use = fn(&mut Pool);
     let uses: [Use; 6] = [
         |pool| _ = pool.ordered_malloc_n(100),
-        |pool| _ = pool.reserve(100),
+        |pool| pool.reserve(100),
         |pool| _ = take(pool, 3),
         |pool| _ = pool.ordered_malloc_n(2),
         |pool| _ = pool.release_memory(),

@@ -261,13 +261,13 @@ fn exhaustion_gives_the_input_back() {
 #[test]
 fn sizes_and_limits_reach_the_pool() {
     let pool = ObjectPool::<u64>::with_sizes(4, 6);
-    pool.reserve(3).unwrap();
+    pool.reserve(3);
     assert_eq!(
         (pool.stats().capacity, pool.next_size(), pool.max_size()),
         (4, 6, 6)
     );
     pool.set_byte_limit(0);
-    assert!(pool.reserve(5).is_err() && pool.try_set_next_size(0).is_err());
+    assert!(pool.try_reserve(5).is_err() && pool.try_set_next_size(0).is_err());
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn typed_and_empty_pools_have_maps_too() {
     assert_eq!(
         (
             objects.occupancy().longest_free_run(),
-            slots.occupancy().free_runs()
+            slots.occupancy().free_run_count()
         ),
         (31, 1)
     );

@@ -45,8 +45,8 @@ fn a_failed_run_changes_nothing() {
     let before = (pool.stats(), pool.next_size());
     for n in [1 << 20, usize::MAX / 1024, usize::MAX / 768, usize::MAX] {
         assert_eq!(pool.ordered_malloc_n(n), None);
-        assert_eq!(pool.ordered_malloc_aligned(n, 4096), None);
-        assert!(pool.reserve(n).is_err());
+        assert_eq!(pool.ordered_malloc_n_aligned(n, 4096), None);
+        assert!(pool.try_reserve(n).is_err());
         assert_eq!((pool.stats(), pool.next_size()), before);
     }
     assert_eq!(take(&mut pool, 3)[..2], [chunks[1], chunks[0]]);
@@ -60,7 +60,7 @@ fn overflowing_counts_and_bad_alignments_are_refused() {
     // SAFETY: `run` is two elements.
     assert!(!unsafe { pool.resize_in_place(run, 2, usize::MAX) });
     for align in [0, 3, 1 << (usize::BITS - 1)] {
-        assert_eq!(pool.ordered_malloc_aligned(1, align), None);
+        assert_eq!(pool.ordered_malloc_n_aligned(1, align), None);
     }
     assert_eq!(pool.stats().in_use, 2);
 }
@@ -146,7 +146,7 @@ fn aligned_runs_reuse_their_block() {
         let mut pool = Pool::with_config(PoolConfig::new(16).max_size(32).byte_limit(byte_limit));
         take(&mut pool, 1);
         for _ in 0..100 {
-            let run = pool.ordered_malloc_aligned(20, 4096).unwrap();
+            let run = pool.ordered_malloc_n_aligned(20, 4096).unwrap();
             // SAFETY: it was just taken.
             unsafe { pool.ordered_free_n(run, 20) };
         }

@@ -24,7 +24,7 @@ fn the_pools_calls_work_through_a_shared_reference() {
     let pool = SingletonPool::with_allocator(PoolConfig::new(8).next_size(4), source.clone());
     let run = pool.ordered_malloc_n(3).unwrap();
     pool.set_next_size(2);
-    pool.reserve(3).unwrap();
+    pool.reserve(3);
     // SAFETY: `run` is three chunks, and none is used after the reset.
     unsafe {
         pool.ordered_free(offset(run, 8));
@@ -51,6 +51,16 @@ fn the_pools_calls_work_through_a_shared_reference() {
 }
 
 #[test]
+fn each_step_of_an_iterator_sees_the_pool_as_it_is_then() {
+    let pool = SingletonPool::new(8);
+    pool.reserve(1);
+    let mut free = pool.free_chunks();
+    let run = free.next().unwrap();
+    assert_eq!(pool.ordered_malloc_n(5), Some(run));
+    assert_eq!(free.next(), Some(offset(run, 40)));
+}
+
+#[test]
 fn an_impossible_configuration_is_reported_every_time() {
     static BROKEN: SingletonPool = SingletonPool::with_config(PoolConfig::new(8).align(3));
     for _ in 0..2 {
@@ -61,7 +71,7 @@ fn an_impossible_configuration_is_reported_every_time() {
 
 #[test]
 fn a_null_lock_stops_re_entry() {
-    let pool = SingletonPool::<Heap, NullLock>::with_lock(PoolConfig::new(8), Heap);
+    let pool = SingletonPool::<Heap, NullLock>::with_custom_lock(PoolConfig::new(8), Heap);
     assert!(panic_text(|| pool.inspect_allocator(|_| pool.malloc())).contains("inside itself"));
     assert!(pool.malloc().is_some());
 }

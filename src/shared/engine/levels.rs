@@ -5,9 +5,9 @@ use core::ptr::NonNull;
 
 use super::Core;
 use super::process::{Process, give, recover, take};
-use crate::UserAllocator;
 use crate::fault::CHECKED;
 use crate::shared::interface::{RawAllocator, Resized};
+use crate::{Heap, UserAllocator};
 
 /// A process-wide allocator. Unless told otherwise, what has no class goes to its first level.
 ///
@@ -15,11 +15,18 @@ use crate::shared::interface::{RawAllocator, Resized};
 /// `first_level` is always the same source, `first_level_zeroed` draws on it, and any override
 /// keeps the promises of `RawAllocator`.
 pub(crate) unsafe trait TwoLevel: Process {
-    fn first_level() -> impl UserAllocator;
+    /// The global allocator, unless overridden.
+    #[inline]
+    fn first_level() -> impl UserAllocator {
+        Heap
+    }
 
     /// # Safety
     /// The size is not 0.
-    unsafe fn first_level_zeroed(layout: Layout) -> *mut u8;
+    unsafe fn first_level_zeroed(layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { alloc::alloc::alloc_zeroed(layout) }
+    }
 
     /// Whether a layout with no class is served by the next three calls rather than the first level.
     #[inline(always)]

@@ -11,7 +11,7 @@ use crate::{ObjectPool, UserAllocator};
 
 impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Every object still in the pool, elements of slices included, in ascending address order.
-    /// At most logarithmic for each.
+    /// At most logarithmic for each object and each block.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         let slots: &Slots = &self.store.slots;
         let blocks = slots.pool.borrow().list.blocks();
@@ -27,7 +27,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
 
     /// Drops every object still in the pool, in ascending address order, and keeps the blocks. If one
     /// destructor panics the others still run; a second panic aborts, as in a `Vec`. At most
-    /// logarithmic for each object.
+    /// logarithmic for each object, plus a [`Pool::reset`](crate::Pool::reset).
     ///
     /// What destructors construct meanwhile is dropped too if they leave it. It cannot use the
     /// slots that have been passed, so it may need a new block.

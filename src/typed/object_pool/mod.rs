@@ -186,7 +186,16 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     }
 
     /// Makes room for `objects` more single objects; see [`Pool::reserve`](crate::Pool::reserve).
-    pub fn reserve(&self, objects: usize) -> Result<(), OutOfMemory> {
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn reserve(&self, objects: usize) {
+        or_panic(self.try_reserve(objects));
+    }
+
+    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
+    pub fn try_reserve(&self, objects: usize) -> Result<(), OutOfMemory> {
         self.store.reserve(objects)
     }
 

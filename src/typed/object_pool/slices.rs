@@ -11,8 +11,8 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Builds `init(0)` to `init(len - 1)` side by side, in the lowest run that is long enough.
     /// Logarithmic + `len`.
     ///
-    /// An empty slice takes no memory. Any other has a header of four words, unless its elements
-    /// need no drop and their size is a multiple of a pointer's.
+    /// An empty slice takes no memory. Any other has a header of four words, rounded up to `T`'s
+    /// alignment, unless its elements need no drop and their size is a whole number of pointers.
     ///
     /// # Panics
     /// If the pool is out of memory.
