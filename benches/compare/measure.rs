@@ -11,7 +11,7 @@ use crate::rows::Row;
 use crate::work::Work;
 
 /// Processes for each contestant, since memory layout differs from one to the next.
-const LAUNCHES: usize = 3;
+const LAUNCHES: usize = 5;
 const SAMPLES_A_LAUNCH: usize = 5;
 const SAMPLE_NANOSECONDS: f64 = 15e6;
 /// A round this slow is steady, and is sampled once a launch.

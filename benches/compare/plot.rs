@@ -17,7 +17,7 @@ const LIVE_TICKS: [&str; 4] = ["1,000", "10,000", "100,000", "1,000,000"];
 const TIME_TICKS: [&str; 6] = ["1 ns", "10 ns", "100 ns", "1 µs", "10 µs", "100 µs"];
 
 fn x(live: f64) -> f64 {
-    70.0 + (live.log10() - 3.0) * 110.0
+    62.0 + (live.log10() - 3.0) * 108.0
 }
 
 fn y(nanoseconds: f64) -> f64 {
