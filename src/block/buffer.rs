@@ -74,7 +74,7 @@ impl<'a> Buffer<'a> {
         }
     }
 
-    /// Trims the buffer to whole, aligned units and lists it as one gap.
+    /// Aligns the buffer's start and lists it as one gap.
     fn start(&mut self) {
         self.started = true;
         let skipped: usize = self.bytes.addr().get().wrapping_neg() % UNIT;
@@ -116,6 +116,15 @@ impl<'a> Buffer<'a> {
         }
     }
 
+    /// The bytes in a gap. The buffer's last unit brings with it the odd bytes that follow.
+    fn room(&self, unit: u32, length: usize) -> usize {
+        if unit as usize + length == self.len / UNIT {
+            length * UNIT + self.len % UNIT
+        } else {
+            length * UNIT
+        }
+    }
+
     /// The units a block occupies. Padding it to its alignment keeps slivers from piling up
     /// between blocks; only the buffer's end cuts that short.
     fn span(&self, unit: u32, layout: Layout) -> usize {
@@ -139,7 +148,7 @@ unsafe impl UserAllocator for Buffer<'_> {
             let length: usize = gap.length as usize;
             let skip: usize =
                 (self.at(unit).addr().get().wrapping_neg() & (layout.align() - 1)) / UNIT;
-            if skip + layout.size().div_ceil(UNIT) <= length {
+            if skip < length && skip * UNIT + layout.size() <= self.room(unit, length) {
                 let start: u32 = unit + skip as u32;
                 let taken: usize = skip + self.span(start, layout);
                 if taken <= length {

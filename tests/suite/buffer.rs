@@ -50,7 +50,7 @@ fn blocks_are_disjoint_and_merge_back_into_the_whole() {
         }
         live.into_iter()
             .for_each(|block| give_back(&mut buffer, block));
-        let whole = high / 8 * 8 - low.next_multiple_of(8);
+        let whole = high - low.next_multiple_of(8);
         assert_eq!(
             buffer.malloc(Layout::from_size_align(whole + 1, 1).unwrap()),
             None

@@ -65,10 +65,9 @@ fn a_request_for_many_slots_gives_that_many() {
         assert_eq!(*neighbour, "after");
     }
     assert!(pool.stats().bytes_held <= 2 * 4096);
-    assert_eq!(
-        (pool.allocate(usize::MAX), pool.allocate(usize::MAX / 32)),
-        (None, None)
-    );
+    for too_many in [usize::MAX, usize::MAX / size_of::<String>()] {
+        assert_eq!(pool.allocate(too_many), None);
+    }
 }
 
 #[test]
