@@ -117,7 +117,7 @@ impl Directory {
     pub(crate) fn update(&self, Place { slot, block }: Place) {
         if self.roots[slot] == Some(block) && block.height().get() == 1 {
             block.subtree_bound.set(block.bound.get());
-            self.bounds.as_flattened()[slot].set(block.bound.get());
+            self.set_bound(slot, block.bound.get());
         } else {
             self.update_tree(slot, block);
         }
@@ -130,7 +130,7 @@ impl Directory {
             self.roots[slot].filter(|_| block.subtree_bound.get() != block.bound_with_children())
         {
             tree::resummarise(root, block);
-            self.bounds.as_flattened()[slot].set(root.subtree_bound.get());
+            self.set_bound(slot, root.subtree_bound.get());
         }
     }
 
@@ -220,7 +220,16 @@ impl Directory {
     fn set_root(&mut self, slot: usize, root: Option<Block>) {
         self.roots[slot] = root;
         self.starts[slot] = tree::first_from(root, 0).map_or(usize::MAX, |lowest| lowest.address());
-        self.bounds.as_flattened()[slot].set(root.map_or(0, |root| root.subtree_bound.get()));
+        self.set_bound(slot, root.map_or(0, |root| root.subtree_bound.get()));
+    }
+
+    #[inline]
+    fn set_bound(&self, slot: usize, bound: Bound) {
+        lanes::replace(
+            &self.bounds[slot / LANES],
+            slot % LANES,
+            lanes::carry(bound),
+        );
     }
 
     fn move_slot(&mut self, from: usize, to: usize) {

@@ -23,13 +23,26 @@ pub(crate) fn bound_of(length: usize) -> Bound {
 }
 
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-pub(crate) use portable::{at_least, largest_except};
+pub(crate) use portable::{Carry, at_least, bound_in, carry, raise, replace};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) use sse2::{at_least, largest_except};
+pub(crate) use sse2::{Carry, at_least, bound_in, carry, raise, replace};
 
 #[cfg(any(test, not(all(target_arch = "x86_64", target_feature = "sse2"))))]
 mod portable {
-    use super::{Bound, Group, LANES};
+    use super::{Bound, Group};
+
+    /// A bound on its way up a tree, in the form that `raise` and `replace` are quickest with.
+    pub(crate) type Carry = Bound;
+
+    #[inline]
+    pub(crate) fn carry(bound: Bound) -> Carry {
+        bound
+    }
+
+    #[inline]
+    pub(crate) fn bound_in(carry: Carry) -> Bound {
+        carry
+    }
 
     /// A mask of the lanes that are at least `need`.
     #[inline]
@@ -40,16 +53,22 @@ mod portable {
             .fold(0, |mask, lane| mask << 1 | u32::from(lane.get() >= need))
     }
 
-    /// The largest lane other than `lane`.
+    /// Makes `lane` at least `bound`.
     #[inline]
-    pub(crate) fn largest_except(group: &Group, lane: usize) -> Bound {
-        (0..LANES)
-            .filter(|&other| other != lane)
-            .map(|other| group[other].get())
-            .fold(0, Bound::max)
+    pub(crate) fn raise(group: &Group, lane: usize, bound: Carry) {
+        group[lane].set(group[lane].get().max(bound));
+    }
+
+    /// Sets `lane` to `bound` and returns the largest lane.
+    #[inline]
+    pub(crate) fn replace(group: &Group, lane: usize, bound: Carry) -> Carry {
+        group[lane].set(bound);
+        group.iter().map(|lane| lane.get()).fold(0, Bound::max)
     }
 }
 
+/// The same calls. They write whole vectors, because a vector load cannot read a narrower store
+/// until that has reached the cache, and it may be queued behind a write of the user's that missed.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 #[expect(
     clippy::multiple_unsafe_ops_per_block,
@@ -60,23 +79,51 @@ mod sse2 {
 
     use super::{Bound, Group, LANES};
 
+    const HALF: usize = LANES / 2;
+
+    /// The bound in each of four lanes.
+    pub(crate) type Carry = __m128i;
+
     #[inline]
-    fn load(group: &Group) -> [__m128i; 2] {
-        // SAFETY: eight lanes are two vectors of plain integers.
-        unsafe {
-            core::ptr::from_ref(group)
-                .cast::<[__m128i; 2]>()
-                .read_unaligned()
-        }
+    pub(crate) fn carry(bound: Bound) -> Carry {
+        // SAFETY: SSE2 is enabled.
+        unsafe { _mm_set1_epi32(bound) }
     }
 
-    /// A mask of the lanes that are at least `need`.
+    #[inline]
+    pub(crate) fn bound_in(carry: Carry) -> Bound {
+        // SAFETY: SSE2 is enabled.
+        unsafe { _mm_cvtsi128_si32(carry) }
+    }
+
+    /// The half of `group` that has `lane`. Being cells, it may be written through the pointer.
+    #[inline]
+    fn half(group: &Group, lane: usize) -> *mut __m128i {
+        group[lane & HALF..].as_ptr().cast_mut().cast()
+    }
+
+    /// A mask for the place of `lane` in its half.
+    #[inline]
+    fn only(lane: usize) -> __m128i {
+        const MASKS: [[Bound; HALF]; HALF] =
+            [[-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, -1, 0], [0, 0, 0, -1]];
+        // SAFETY: four lanes are a vector.
+        unsafe { _mm_loadu_si128(MASKS[lane % HALF].as_ptr().cast()) }
+    }
+
+    #[inline]
+    fn max(left: __m128i, right: __m128i) -> __m128i {
+        // SAFETY: SSE2 is enabled.
+        unsafe { _mm_castps_si128(_mm_max_ps(_mm_castsi128_ps(left), _mm_castsi128_ps(right))) }
+    }
+
     #[inline]
     pub(crate) fn at_least(group: &Group, need: Bound) -> u32 {
-        // SAFETY: SSE2 is enabled.
+        // SAFETY: SSE2 is enabled, and each half lies in `group`.
         unsafe {
-            let [low, high] =
-                load(group).map(|half| _mm_cmpgt_epi32(half, _mm_set1_epi32(need - 1)));
+            let [low, high] = [0, HALF].map(|lane| {
+                _mm_cmpgt_epi32(_mm_loadu_si128(half(group, lane)), _mm_set1_epi32(need - 1))
+            });
             _mm_movemask_epi8(_mm_packs_epi16(
                 _mm_packs_epi32(low, high),
                 _mm_setzero_si128(),
@@ -84,27 +131,28 @@ mod sse2 {
         }
     }
 
-    /// The largest lane other than `lane`.
     #[inline]
-    pub(crate) fn largest_except(group: &Group, lane: usize) -> Bound {
-        const MASKS: [Bound; 2 * LANES] = [
-            -1, -1, -1, -1, -1, -1, -1, -1, 0, -1, -1, -1, -1, -1, -1, -1,
-        ];
-        // SAFETY: SSE2 is enabled, and the mask that is read lies inside `MASKS`.
+    pub(crate) fn raise(group: &Group, lane: usize, bound: Carry) {
+        let own: *mut __m128i = half(group, lane);
+        // SAFETY: SSE2 is enabled, and the half lies in `group`.
         unsafe {
-            let masks: &[Bound] = &MASKS[LANES - lane..][..LANES];
-            let (masks, halves) = (
-                masks.as_ptr().cast::<[__m128i; 2]>().read_unaligned(),
-                load(group),
-            );
-            let [low, high] =
-                [0, 1].map(|half| _mm_castsi128_ps(_mm_and_si128(halves[half], masks[half])));
-            let four: __m128 = _mm_max_ps(low, high);
-            let two: __m128 = _mm_max_ps(four, _mm_movehl_ps(four, four));
-            _mm_cvtsi128_si32(_mm_castps_si128(_mm_max_ss(
-                two,
-                _mm_shuffle_ps::<1>(two, two),
-            )))
+            let new: __m128i = _mm_and_si128(only(lane), bound);
+            _mm_storeu_si128(own, max(_mm_loadu_si128(own), new));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn replace(group: &Group, lane: usize, bound: Carry) -> Carry {
+        let own: *mut __m128i = half(group, lane);
+        // SAFETY: SSE2 is enabled, and each half lies in `group`.
+        unsafe {
+            let kept: __m128i = _mm_andnot_si128(only(lane), _mm_loadu_si128(own));
+            let new: __m128i = _mm_and_si128(only(lane), bound);
+            _mm_storeu_si128(own, _mm_or_si128(kept, new));
+            // `bound` comes in last, so that the rest need not wait for it.
+            let four: __m128i = max(kept, _mm_loadu_si128(half(group, lane ^ HALF)));
+            let two: __m128i = max(four, _mm_shuffle_epi32::<0b01_00_11_10>(four));
+            max(bound, max(two, _mm_shuffle_epi32::<0b10_11_00_01>(two)))
         }
     }
 }
@@ -113,23 +161,57 @@ mod sse2 {
 mod tests {
     use super::*;
 
+    /// Every lane, with each of several lengths that exceed 2.
+    fn cases() -> impl Iterator<Item = (usize, usize)> {
+        (0..LANES).flat_map(|lane| [3, 1 << 24, usize::MAX].map(|length| (lane, length)))
+    }
+
+    fn twos_except(odd: usize, length: usize) -> Group {
+        core::array::from_fn(|lane| Cell::new(bound_of(if lane == odd { length } else { 2 })))
+    }
+
     #[test]
-    fn both_paths_single_out_any_lane() {
-        for (high, length) in
-            (0..LANES).flat_map(|lane| [3, 1 << 24, usize::MAX].map(|length| (lane, length)))
-        {
-            let group: Group = core::array::from_fn(|lane| {
-                Cell::new(bound_of(if lane == high { length } else { 2 }))
-            });
-            for at_least in [at_least, portable::at_least] {
-                assert_eq!(
-                    [2, length].map(|need| at_least(&group, bound_of(need))),
-                    [0xFF, 1 << high]
-                );
+    fn both_paths_find_any_lane() {
+        for at_least in [at_least, portable::at_least] {
+            for (lane, length) in cases() {
+                let group = twos_except(lane, length);
+                assert_eq!(at_least(&group, bound_of(2)), 0xFF);
+                assert_eq!(at_least(&group, bound_of(length)), 1 << lane);
             }
-            for largest_except in [largest_except, portable::largest_except] {
-                let expected = |lane| bound_of(if lane == high { 2 } else { length });
-                assert!((0..LANES).all(|lane| largest_except(&group, lane) == expected(lane)));
+        }
+    }
+
+    #[test]
+    fn both_paths_raise_one_lane_and_never_lower_it() {
+        let paths: [fn(&Group, usize, Bound); 2] = [
+            |group, lane, bound| raise(group, lane, carry(bound)),
+            |group, lane, bound| portable::raise(group, lane, portable::carry(bound)),
+        ];
+        for raise in paths {
+            for (lane, length) in cases() {
+                let group = twos_except(lane, 2);
+                raise(&group, lane, bound_of(length));
+                raise(&group, lane, bound_of(1));
+                assert_eq!(group, twos_except(lane, length));
+            }
+        }
+    }
+
+    #[test]
+    fn both_paths_replace_one_lane_and_return_the_largest() {
+        let paths: [fn(&Group, usize, Bound) -> Bound; 2] = [
+            |group, lane, bound| bound_in(replace(group, lane, carry(bound))),
+            |group, lane, bound| portable::bound_in(portable::replace(group, lane, bound)),
+        ];
+        for replace in paths {
+            for (high, length) in cases() {
+                let group = twos_except(high, 2);
+                assert_eq!(replace(&group, high, bound_of(length)), bound_of(length));
+                for lane in (0..LANES).filter(|&lane| lane != high) {
+                    assert_eq!(replace(&group, lane, bound_of(2)), bound_of(length));
+                }
+                assert_eq!(replace(&group, high, bound_of(1)), bound_of(2));
+                assert_eq!(group, twos_except(high, 1));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use super::lanes::{self, Bound, Group, LANES};
+use super::lanes::{self, Bound, Carry, Group, LANES};
 
 /// Where the lanes of a summary lie.
 ///
@@ -65,13 +65,13 @@ impl<'a> Summary<'a> {
     }
 
     #[inline]
-    fn lane(self, lane: usize) -> &'a Cell<Bound> {
-        &self.groups.as_flattened()[lane]
+    fn lane(self, lane: usize) -> Bound {
+        self.groups.as_flattened()[lane].get()
     }
 
     #[inline]
     pub(crate) fn get(self, leaf: usize) -> Bound {
-        self.lane(self.shape.first_leaf + leaf).get()
+        self.lane(self.shape.first_leaf + leaf)
     }
 
     /// The first leaf that is at least `need`.
@@ -112,9 +112,10 @@ impl<'a> Summary<'a> {
     /// This and `set` always climb to the root: stopping early costs more in mispredictions.
     #[inline]
     pub(crate) fn raise(self, leaf: usize, bound: Bound) {
+        let bound: Carry = lanes::carry(bound);
         let mut lane: usize = self.shape.first_leaf + leaf;
         loop {
-            self.lane(lane).set(self.lane(lane).get().max(bound));
+            lanes::raise(&self.groups[lane / LANES], lane % LANES, bound);
             if lane < LANES {
                 return;
             }
@@ -124,15 +125,13 @@ impl<'a> Summary<'a> {
 
     /// Sets `leaf` to `bound` and returns the largest leaf.
     #[inline]
-    pub(crate) fn set(self, leaf: usize, mut bound: Bound) -> Bound {
+    pub(crate) fn set(self, leaf: usize, bound: Bound) -> Bound {
+        let mut largest: Carry = lanes::carry(bound);
         let mut lane: usize = self.shape.first_leaf + leaf;
         loop {
-            // Read before writing: a vector load stalls behind a narrower store to its bytes.
-            let others: Bound = lanes::largest_except(&self.groups[lane / LANES], lane % LANES);
-            self.lane(lane).set(bound);
-            bound = bound.max(others);
+            largest = lanes::replace(&self.groups[lane / LANES], lane % LANES, largest);
             if lane < LANES {
-                return bound;
+                return lanes::bound_in(largest);
             }
             lane = self.shape.lane_above(lane / LANES);
         }
@@ -143,7 +142,7 @@ impl<'a> Summary<'a> {
         let largest = |group: usize| self.groups[group].iter().map(Cell::get).fold(0, Bound::max);
         for group in 1..self.groups.len() {
             assert_eq!(
-                self.lane(self.shape.lane_above(group)).get(),
+                self.lane(self.shape.lane_above(group)),
                 largest(group),
                 "summary"
             );
