@@ -1,7 +1,8 @@
 //! Runs the workers of one row in turns.
 //!
 //! A worker reads its numbers (a count, then that many, all native `u32`) and answers with a line.
-//! Then, for each `u32` it reads, it runs that many rounds and prints the nanoseconds they took.
+//! It sets up once it has read one more number. Then, for each `u32` it reads, it runs that many
+//! rounds and prints the nanoseconds they took.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -51,7 +52,7 @@ impl Worker {
         };
         worker.ask(&[&[work.numbers.len() as u32], &work.numbers[..]].concat());
         worker.resident_before = worker.status_kib("VmRSS:");
-
+        worker.tell(&[0]);
         worker
     }
 
@@ -72,7 +73,7 @@ impl Worker {
         worker
     }
 
-    fn ask(&mut self, numbers: &[u32]) -> f64 {
+    fn tell(&mut self, numbers: &[u32]) {
         let bytes: Vec<u8> = numbers
             .iter()
             .flat_map(|number| number.to_ne_bytes())
@@ -83,6 +84,10 @@ impl Worker {
             .expect("a pipe")
             .write_all(&bytes)
             .expect("a live worker");
+    }
+
+    fn ask(&mut self, numbers: &[u32]) -> f64 {
+        self.tell(numbers);
         let mut line: String = String::new();
         self.output.read_line(&mut line).expect("a live worker");
         line.trim().parse().expect("the worker's answer")

@@ -30,6 +30,12 @@ inline void answer(long long n) {
   std::fflush(stdout);
 }
 
+// Waits while the driver notes what is resident, none of which is the contestant's yet.
+inline void ready() {
+  answer(0);
+  if (uint32_t start; std::fread(&start, sizeof start, 1, stdin) != 1) std::abort();
+}
+
 // Times `run(rounds)` for each count on standard input.
 template <class Run>
 void serve_rounds(Run run) {
@@ -96,7 +102,7 @@ template <class Runs>
 template <class Chunks>
 void serve_chunks(const std::string& shape, const Numbers& numbers) {
   std::vector<void*> slots(shape == "repeat" ? numbers[0] : numbers.size());
-  answer(0);
+  ready();
   if (shape == "fresh") serve([&] { fresh<Chunks>(numbers[0]); });
   Chunks chunks;
   if (shape == "repeat") {
@@ -110,7 +116,7 @@ void serve_chunks(const std::string& shape, const Numbers& numbers) {
 template <class Runs>
 void serve_runs(const Numbers& numbers) {
   std::vector<Run> slots(numbers[0]);
-  answer(0);
+  ready();
   Runs runs;
   const uint32_t *setup = numbers.data() + 2, *round = setup + 2 * numbers[1];
   script(runs, slots.data(), setup, round);

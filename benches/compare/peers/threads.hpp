@@ -51,7 +51,7 @@ void serve_any_chunks(const std::string& shape, const Numbers& numbers) {
   if (shape != "nodes" && shape != "handoff") return serve_chunks<Chunks>(shape, numbers);
   std::vector<Tray> trays(4);
   for (Tray& tray : trays) tray.nodes.resize(numbers[0]);
-  answer(0);
+  ready();
   serve_rounds([&](uint32_t rounds) {
     if (shape == "handoff") return handoff<Chunks>(rounds, trays);
     nodes<Chunks>(numbers[0], rounds, numbers.data() + 1, numbers.size() - 1);

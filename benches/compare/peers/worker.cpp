@@ -126,7 +126,7 @@ int main(int argc, char** argv) {
   if (name == "boost::fast_pool_allocator") serve_any_chunks<Nodes<boost::fast_pool_allocator<Node>>>(shape, numbers);
   if (name == "boost::pool/16" && shape == "capacity") {
     BoostRuns<16> runs;
-    answer(0);
+    ready();
     script(runs, std::vector<Run>(numbers[0]).data(), numbers.data() + 2, numbers.data() + numbers.size());
     answer(runs.pool.chunks());
     return 0;

@@ -24,9 +24,10 @@ fn read_number() -> Option<u32> {
     Some(u32::from_ne_bytes(bytes))
 }
 
-/// Tells the driver that what is resident now is not the contestant's.
+/// Waits while the driver notes what is resident, none of which is the contestant's yet.
 fn ready() {
     println!("0");
+    read_number().expect("leave to start");
 }
 
 /// Times `run(rounds)` for each count on standard input.
