@@ -77,6 +77,31 @@ fn a_buffer_of_the_announced_size_holds_the_block_again_and_again() {
 }
 
 #[test]
+fn a_gap_between_blocks_is_filled_to_the_byte() {
+    let mut bytes = bytes();
+    let mut buffer = Buffer::new(&mut bytes.0[..3 * 80 + 7]);
+    let [exact, longer] = [80, 81].map(|size| Layout::from_size_align(size, 1).unwrap());
+    let [_, middle, _] = [(); 3].map(|()| buffer.malloc(exact).unwrap());
+    // SAFETY: it is live.
+    unsafe { buffer.free(middle, exact) };
+    assert_eq!(buffer.malloc(longer), None);
+    assert_eq!(buffer.malloc(exact), Some(middle));
+}
+
+#[test]
+fn the_last_block_needs_no_padding_but_starts_in_a_whole_unit() {
+    let layout = Layout::from_size_align(4, 64).unwrap();
+    for (size, blocks) in [(64 + 7, 1), (64 + 8, 2)] {
+        let mut bytes = bytes();
+        let mut buffer = Buffer::new(&mut bytes.0[..size]);
+        // This leaves one gap, which starts below the second aligned address.
+        buffer.malloc(Layout::new::<u64>()).unwrap();
+        let more = std::iter::from_fn(|| buffer.malloc(layout)).take(9).count();
+        assert_eq!(1 + more, blocks);
+    }
+}
+
+#[test]
 fn a_buffer_too_small_for_one_chunk_gives_nothing() {
     let config = PoolConfig::new(16);
     for size in 0..config.block_layout(1).unwrap().size() {
