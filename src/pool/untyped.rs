@@ -55,7 +55,7 @@ impl Pool {
     /// memory until it is used. O(1).
     ///
     /// # Panics
-    /// With the text of a [`ConfigError`], if the size is impossible.
+    /// With the text of a [`ConfigError`], if that block would exceed `isize::MAX` bytes.
     #[inline]
     #[track_caller]
     pub fn new(requested_size: usize) -> Self {

@@ -374,3 +374,11 @@ fn an_initialiser_that_panics_when_dropped_loses_nothing() {
     );
     assert_eq!((Rc::strong_count(&shared), pool.stats().in_use), (1, 0));
 }
+
+#[test]
+fn a_type_too_large_for_a_block_of_32_starts_with_one() {
+    // 64 MiB on 32 bits.
+    type Huge = [u8; 1 << (usize::BITS - 6)];
+    assert_eq!(ObjectPool::<Huge>::new().next_size(), 1);
+    assert_eq!(ObjectPool::<Huge>::with_sizes(2, 0).next_size(), 2);
+}

@@ -52,7 +52,8 @@ unsafe impl<T: Send, A: UserAllocator + Send> Send for ObjectPool<T, A> {}
 
 #[cfg(feature = "alloc")]
 impl<T> ObjectPool<T> {
-    /// A pool on the heap whose first block has 32 objects. It takes no memory yet. O(1).
+    /// A pool on the heap whose first block has 32 objects, or one if 32 would exceed `isize::MAX`
+    /// bytes. It takes no memory yet. O(1).
     #[inline]
     pub fn new() -> Self {
         Self::new_in(Heap)
@@ -85,8 +86,12 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// ```
     #[inline]
     pub fn new_in(allocator: A) -> Self {
+        let mut config: PoolConfig = PoolConfig::new(size_of::<T>()).align(align_of::<T>());
+        if config.block_layout(config.next_size).is_none() {
+            config = config.next_size(1);
+        }
         Self {
-            store: Store::new::<T>(PoolConfig::new(size_of::<T>()), true, allocator),
+            store: Store::new::<T>(config, true, allocator),
             owns: PhantomData,
             _aliased: PhantomPinned,
         }
