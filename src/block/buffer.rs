@@ -7,6 +7,7 @@ use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use super::UserAllocator;
+use super::source::realloc_by_copy;
 
 /// The header of a free stretch of the buffer. Positions and lengths count units of its own size,
 /// so that the smallest leftover can hold one.
@@ -14,6 +15,14 @@ use super::UserAllocator;
 #[repr(C, align(8))]
 struct Gap {
     length: u32,
+    next: u32,
+}
+
+/// A block together with any gap directly above it, as `unit..end`, and the gaps on either side.
+struct Surroundings {
+    previous: u32,
+    unit: u32,
+    end: u32,
     next: u32,
 }
 
@@ -25,10 +34,11 @@ const NONE: u32 = u32::MAX;
 /// Returned blocks are merged with their neighbours and reused. The source keeps nothing in the
 /// buffer beside the blocks, so a suitably aligned buffer of
 /// [`block_layout(n)`](crate::PoolConfig::block_layout) bytes holds a block of `n` chunks. It uses
-/// the first 32 GiB at most.
+/// the first 32 GiB at most. A block shrinks where it lies, and grows there if the bytes after it
+/// are free.
 ///
-/// Taking or returning a block costs one step for each gap below it that earlier returns left.
-/// Returning blocks in ascending order, as purge and release do, is O(1) a block.
+/// Taking, resizing or returning a block costs one step for each gap below it that earlier returns
+/// left. Returning blocks in ascending order, as purge and release do, is O(1) a block.
 ///
 /// ```
 /// use core::mem::MaybeUninit;
@@ -116,13 +126,12 @@ impl<'a> Buffer<'a> {
         }
     }
 
-    /// The bytes in a gap. The buffer's last unit brings with it the odd bytes that follow.
-    fn room(&self, unit: u32, length: usize) -> usize {
-        if unit as usize + length == self.len / UNIT {
-            length * UNIT + self.len % UNIT
-        } else {
-            length * UNIT
-        }
+    /// Whether `length` units from `unit` hold a block. The buffer's last unit brings with it the
+    /// odd bytes that follow.
+    fn holds(&self, unit: u32, length: usize, layout: Layout) -> bool {
+        let last: bool = unit as usize + length == self.len / UNIT;
+        let odd: usize = if last { self.len % UNIT } else { 0 };
+        layout.size() <= length * UNIT + odd && self.span(unit, layout) <= length
     }
 
     /// The units a block occupies. Padding it to its alignment keeps slivers from piling up
@@ -130,6 +139,36 @@ impl<'a> Buffer<'a> {
     fn span(&self, unit: u32, layout: Layout) -> usize {
         let padded: usize = layout.pad_to_align().size().div_ceil(UNIT);
         padded.min(self.len / UNIT - unit as usize)
+    }
+
+    fn surroundings(&self, block: NonNull<u8>, layout: Layout) -> Surroundings {
+        let unit: u32 = ((block.addr().get() - self.bytes.addr().get()) / UNIT) as u32;
+        let mut end: u32 = unit + self.span(unit, layout) as u32;
+        let (mut previous, mut next): (u32, u32) = (NONE, self.first);
+        if self.finger < unit {
+            next = self.finger;
+        }
+        while next < unit {
+            (previous, next) = (next, self.gap(next).next);
+        }
+        if next == end {
+            let above: Gap = self.gap(next);
+            (end, next) = (end + above.length, above.next);
+        }
+        Surroundings {
+            previous,
+            unit,
+            end,
+            next,
+        }
+    }
+
+    /// Puts a block at the start of the units `unit..end`, which hold it, and lists the rest ahead
+    /// of `next`. Returns the head of the resulting list.
+    fn occupy(&mut self, unit: u32, end: u32, next: u32, layout: Layout) -> u32 {
+        let rest: u32 = unit + self.span(unit, layout) as u32;
+        self.finger = NONE;
+        self.list(rest, end - rest, next)
     }
 }
 
@@ -148,17 +187,12 @@ unsafe impl UserAllocator for Buffer<'_> {
             let length: usize = gap.length as usize;
             let skip: usize =
                 (self.at(unit).addr().get().wrapping_neg() & (layout.align() - 1)) / UNIT;
-            if skip < length && skip * UNIT + layout.size() <= self.room(unit, length) {
+            if skip < length && self.holds(unit + skip as u32, length - skip, layout) {
                 let start: u32 = unit + skip as u32;
-                let taken: usize = skip + self.span(start, layout);
-                if taken <= length {
-                    let above: u32 =
-                        self.list(unit + taken as u32, (length - taken) as u32, gap.next);
-                    let below: u32 = self.list(unit, skip as u32, above);
-                    self.set_successor(previous, below);
-                    self.finger = NONE;
-                    return Some(self.at(start).cast());
-                }
+                let above: u32 = self.occupy(start, unit + gap.length, gap.next, layout);
+                let below: u32 = self.list(unit, skip as u32, above);
+                self.set_successor(previous, below);
+                return Some(self.at(start).cast());
             }
             (previous, unit) = (unit, gap.next);
         }
@@ -166,25 +200,40 @@ unsafe impl UserAllocator for Buffer<'_> {
     }
 
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
-        let unit: u32 = ((block.addr().get() - self.bytes.addr().get()) / UNIT) as u32;
-        let mut end: u32 = unit + self.span(unit, layout) as u32;
-        let (mut previous, mut next): (u32, u32) = (NONE, self.first);
-        if self.finger < unit {
-            next = self.finger;
-        }
-        while next < unit {
-            (previous, next) = (next, self.gap(next).next);
-        }
-        if next == end {
-            let above: Gap = self.gap(next);
-            (end, next) = (end + above.length, above.next);
-        }
+        let Surroundings {
+            previous,
+            unit,
+            end,
+            next,
+        } = self.surroundings(block, layout);
         if previous != NONE && previous + self.gap(previous).length == unit {
             self.finger = self.list(previous, end - previous, next);
         } else {
             self.finger = self.list(unit, end - unit, next);
             self.set_successor(previous, unit);
         }
+    }
+
+    unsafe fn realloc(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        new_size: usize,
+    ) -> Option<NonNull<u8>> {
+        let wanted: Layout = Layout::from_size_align(new_size, layout.align()).ok()?;
+        let Surroundings {
+            previous,
+            unit,
+            end,
+            next,
+        } = self.surroundings(block, layout);
+        if !self.holds(unit, (end - unit) as usize, wanted) {
+            // SAFETY: the caller's promise.
+            return unsafe { realloc_by_copy(self, block, layout, new_size) };
+        }
+        let above: u32 = self.occupy(unit, end, next, wanted);
+        self.set_successor(previous, above);
+        Some(self.at(unit).cast())
     }
 }
 

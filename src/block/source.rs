@@ -60,16 +60,28 @@ pub unsafe trait UserAllocator {
         layout: Layout,
         new_size: usize,
     ) -> Option<NonNull<u8>> {
-        let moved: NonNull<u8> =
-            self.malloc(Layout::from_size_align(new_size, layout.align()).ok()?)?;
-        // SAFETY: both blocks are live, so they are apart, and both hold this many bytes.
-        unsafe {
-            ptr::copy_nonoverlapping(block.as_ptr(), moved.as_ptr(), layout.size().min(new_size))
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.free(block, layout) };
-        Some(moved)
+        unsafe { realloc_by_copy(self, block, layout, new_size) }
     }
+}
+
+/// # Safety
+/// As for [`UserAllocator::realloc`].
+pub(super) unsafe fn realloc_by_copy(
+    source: &mut (impl UserAllocator + ?Sized),
+    block: NonNull<u8>,
+    layout: Layout,
+    new_size: usize,
+) -> Option<NonNull<u8>> {
+    let moved: NonNull<u8> =
+        source.malloc(Layout::from_size_align(new_size, layout.align()).ok()?)?;
+    // SAFETY: both blocks are live, so they are apart, and both hold this many bytes.
+    unsafe {
+        ptr::copy_nonoverlapping(block.as_ptr(), moved.as_ptr(), layout.size().min(new_size))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { source.free(block, layout) };
+    Some(moved)
 }
 
 // SAFETY: forwards to a source that cannot be replaced while it is borrowed.

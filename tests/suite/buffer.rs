@@ -17,7 +17,7 @@ fn bytes() -> Box<Bytes> {
 
 #[test]
 fn blocks_are_disjoint_and_merge_back_into_the_whole() {
-    fn holds(skip: u8, cut: u8, ops: Vec<(u16, u8, bool)>) {
+    fn holds(skip: u8, cut: u8, ops: Vec<(u16, u8, u8)>) {
         let mut bytes = bytes();
         let bytes = &mut bytes.0[usize::from(skip)..8192 - usize::from(cut)];
         let range = bytes.as_ptr_range();
@@ -29,23 +29,35 @@ fn blocks_are_disjoint_and_merge_back_into_the_whole() {
             // SAFETY: it is live.
             unsafe { buffer.free(block.start, layout) };
         };
-        for (size, choice, free) in ops {
-            let layout =
-                Layout::from_size_align(usize::from(size % 700) + 1, 1 << (choice % 8)).unwrap();
-            if free && !live.is_empty() {
-                give_back(
-                    &mut buffer,
-                    live.swap_remove(usize::from(choice) % live.len()),
-                );
-            } else if let Some(start) = buffer.malloc(layout) {
+        for (size, choice, action) in ops {
+            let size = usize::from(size % 700) + 1;
+            let mut layout = Layout::from_size_align(size, 1 << (choice % 8)).unwrap();
+            let start = if action % 3 == 0 || live.is_empty() {
+                buffer.malloc(layout)
+            } else {
+                let (old, old_layout) = live.swap_remove(usize::from(choice) % live.len());
+                if action % 3 == 1 {
+                    give_back(&mut buffer, (old, old_layout));
+                    continue;
+                }
+                layout = Layout::from_size_align(size, old_layout.align()).unwrap();
+                // SAFETY: it is live.
+                let resized = unsafe { buffer.realloc(old.start, old_layout, size) };
+                assert!(size > old.bytes || resized == Some(old.start));
+                if let Some(start) = resized {
+                    let mut kept = old.part(0, size.min(old.bytes));
+                    kept.start = start;
+                    kept.check();
+                } else {
+                    live.push((old, old_layout));
+                }
+                resized
+            };
+            if let Some(start) = start {
                 let address = start.addr().get();
-                assert!(
-                    address >= low
-                        && address + layout.size() <= high
-                        && address % layout.align() == 0
-                );
+                assert!(address >= low && address + size <= high && address % layout.align() == 0);
                 // SAFETY: it was just handed out.
-                live.push((unsafe { Filled::new(start, layout.size()) }, layout));
+                live.push((unsafe { Filled::new(start, size) }, layout));
             }
         }
         live.into_iter()
@@ -99,6 +111,22 @@ fn the_last_block_needs_no_padding_but_starts_in_a_whole_unit() {
         let more = std::iter::from_fn(|| buffer.malloc(layout)).take(9).count();
         assert_eq!(1 + more, blocks);
     }
+}
+
+#[test]
+fn a_block_is_resized_where_it_lies_if_there_is_room() {
+    let mut bytes = bytes();
+    let mut buffer = Buffer::new(&mut bytes.0[..8189]);
+    let layout = |size| Layout::from_size_align(size, 16).unwrap();
+    let block = buffer.malloc(layout(5000)).unwrap();
+    for (size, new_size) in [(5000, 8189), (8189, 8000), (8000, 4096)] {
+        // SAFETY: it is live, with `size` bytes.
+        let resized = unsafe { buffer.realloc(block, layout(size), new_size) };
+        assert_eq!(resized, Some(block));
+    }
+    assert!(buffer.malloc(layout(8189 - 4096)).is_some());
+    // SAFETY: likewise.
+    assert_eq!(unsafe { buffer.realloc(block, layout(4096), 4097) }, None);
 }
 
 #[test]
