@@ -1,4 +1,5 @@
-//! An intrusive AVL tree ordered by address. Every call is O(log nodes) and needs no memory.
+//! An intrusive AVL tree ordered by address. It needs no memory, and a search or a change is
+//! O(log nodes).
 
 use core::cell::Cell;
 
@@ -38,6 +39,16 @@ pub(crate) fn insert<N: Node>(root: Option<N>, node: N) -> N {
     let side: usize = root.side_of(node.address());
     root.children()[side].set(Some(insert(root.child(side), node)));
     rebalance(root)
+}
+
+/// A tree of the next `count` of `nodes`, which ascend. O(count).
+pub(crate) fn build<N: Node>(nodes: &mut impl Iterator<Item = N>, count: usize) -> Option<N> {
+    let others: usize = count.checked_sub(1)?;
+    let low: Option<N> = build(nodes, others / 2);
+    let root: N = nodes.next()?;
+    root.children()[LOW].set(low);
+    root.children()[HIGH].set(build(nodes, others - others / 2));
+    Some(refresh(root))
 }
 
 /// Takes `node` out and returns the new root.

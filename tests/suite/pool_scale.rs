@@ -138,3 +138,25 @@ fn runs_too_long_for_a_summary_lane_are_still_measured() {
         Some(offset(first, 80))
     );
 }
+
+#[test]
+fn every_hole_is_found_again_as_blocks_are_spread_over_the_directory() {
+    let blocks = scaled(1500);
+    for placement in PLACEMENTS {
+        let config = PoolConfig::new(8).next_size(3).max_size(3);
+        let mut pool = Pool::with_allocator(config, Source::with_arena(placement, blocks * 1024));
+        let mut holes = Vec::new();
+        for turn in 0..blocks {
+            let run = pool.ordered_malloc_n(3).unwrap();
+            if turn % 7 == 0 {
+                // SAFETY: the start of the run.
+                unsafe { pool.ordered_free_n(run, 2) };
+                holes.push(run);
+            }
+            pool.validate();
+        }
+        holes.sort();
+        let found = std::iter::from_fn(|| pool.ordered_malloc_n_within_capacity(2));
+        assert_eq!(found.collect::<Vec<_>>(), holes);
+    }
+}

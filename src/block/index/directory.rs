@@ -9,6 +9,9 @@ use crate::block::tree::{self, HIGH, LOW, Node};
 
 const SLOTS: usize = 2 * LANES;
 
+/// The most blocks that are spread over the slots again, which bounds the pause it causes.
+const MOST_SPREAD: usize = 1024;
+
 /// A block, and the slot whose tree it is in. It holds until a block is added or removed.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
@@ -27,6 +30,8 @@ pub(crate) struct Directory {
     /// The `subtree_bound` of each root.
     bounds: [Group; SLOTS / LANES],
     used: usize,
+    /// How many more blocks may be added, with every slot in use, before they are spread again.
+    until_spread: usize,
     /// The head of the PODptr list, which ascends.
     first: Option<Block>,
 }
@@ -39,6 +44,7 @@ impl Directory {
             roots: [None; SLOTS],
             bounds: [const { [const { Cell::new(0) }; LANES] }; SLOTS / LANES],
             used: 0,
+            until_spread: 0,
             first: None,
         }
     }
@@ -162,6 +168,25 @@ impl Directory {
             self.used += 1;
         }
         self.set_root(slot, Some(tree::insert(self.roots[slot], block)));
+        if self.used == SLOTS {
+            match self.until_spread.checked_sub(1) {
+                Some(left) => self.until_spread = left,
+                None => self.spread(),
+            }
+        }
+    }
+
+    /// Gives each slot an equal share, since new blocks tend to land in the same one. The blocks
+    /// added before the next time pay for it.
+    fn spread(&mut self) {
+        let count: usize = self.blocks().take(MOST_SPREAD + 1).count();
+        self.until_spread = count / 4;
+        if count <= MOST_SPREAD {
+            let mut blocks = self.blocks();
+            for slot in 0..SLOTS {
+                self.set_root(slot, tree::build(&mut blocks, (count + slot) / SLOTS));
+            }
+        }
     }
 
     pub(crate) fn remove(&mut self, block: Block) {
