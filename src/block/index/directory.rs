@@ -30,7 +30,7 @@ pub(crate) struct Directory {
     /// The `subtree_bound` of each root.
     bounds: [Group; SLOTS / LANES],
     used: usize,
-    /// How many more blocks may be added, with every slot in use, before they are spread again.
+    /// How many more blocks may be removed, or added with every slot in use, before a spread.
     until_spread: usize,
     /// The head of the PODptr list, which ascends.
     first: Option<Block>,
@@ -177,7 +177,7 @@ impl Directory {
     }
 
     /// Gives each slot an equal share, since new blocks tend to land in the same one. The blocks
-    /// added before the next time pay for it.
+    /// added or removed before the next time pay for it.
     fn spread(&mut self) {
         let count: usize = self.blocks().take(MOST_SPREAD + 1).count();
         self.until_spread = count / 4;
@@ -190,6 +190,7 @@ impl Directory {
     }
 
     pub(crate) fn remove(&mut self, block: Block) {
+        self.until_spread = self.until_spread.saturating_sub(1);
         self.set_successor(self.last_up_to(block.address() - 1), block.next());
         let slot: usize = self.slot_of(block.address());
         self.set_root(slot, tree::remove(self.roots[slot], block));
