@@ -86,12 +86,14 @@ impl PoolConfig {
     }
 
     /// The distance between chunks, or `None` if the size or the alignment is impossible. O(1).
+    #[inline]
     pub fn alloc_size(&self) -> Option<usize> {
         storage::alloc_size(self.requested_size, self.align).ok()
     }
 
     /// The layout that a block of `chunks` chunks is requested with, or `None` if there can be no
     /// such block. O(log chunks).
+    #[inline]
     pub fn block_layout(&self, chunks: usize) -> Option<Layout> {
         block::block_layout(chunks, self.alloc_size()?, self.align)
             .filter(|_| (1..=block::MOST_CHUNKS).contains(&chunks))
