@@ -25,6 +25,8 @@ inline void* written(void* p, uint64_t tag) {
   return p;
 }
 
+inline bool read_number(uint32_t& n) { return std::fread(&n, sizeof n, 1, stdin) == 1; }
+
 inline void answer(long long n) {
   std::printf("%lld\n", n);
   std::fflush(stdout);
@@ -33,13 +35,13 @@ inline void answer(long long n) {
 // Waits while the driver notes what is resident, none of which is the contestant's yet.
 inline void ready() {
   answer(0);
-  if (uint32_t start; std::fread(&start, sizeof start, 1, stdin) != 1) std::abort();
+  if (uint32_t start; !read_number(start)) std::abort();
 }
 
 // Times `run(rounds)` for each count on standard input.
 template <class Run>
 void serve_rounds(Run run) {
-  for (uint32_t rounds; std::fread(&rounds, sizeof rounds, 1, stdin) == 1;) {
+  for (uint32_t rounds; read_number(rounds);) {
     const auto start = std::chrono::steady_clock::now();
     run(rounds);
     answer(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());

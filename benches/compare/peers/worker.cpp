@@ -113,7 +113,7 @@ int main(int argc, char** argv) {
   if (argc != 4) return 2;
   const std::string name = argv[2], shape = argv[3];
   uint32_t count;
-  if (std::fread(&count, sizeof count, 1, stdin) != 1) return 2;
+  if (!read_number(count)) return 2;
   Numbers numbers(count);
   if (std::fread(numbers.data(), sizeof count, count, stdin) != count) return 2;
 
