@@ -65,7 +65,8 @@ fn a_request_for_many_slots_gives_that_many() {
         assert_eq!(*neighbour, "after");
     }
     assert!(pool.stats().bytes_held <= 2 * 4096);
-    for too_many in [usize::MAX, usize::MAX / size_of::<String>()] {
+    let just_over = isize::MAX.unsigned_abs() / size_of::<String>() + 1;
+    for too_many in [usize::MAX, usize::MAX / size_of::<String>(), just_over] {
         assert_eq!(pool.allocate(too_many), None);
     }
 }
