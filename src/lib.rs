@@ -12,6 +12,7 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod allocators;
 mod block;
 #[cfg(doctest)]
 mod compile_fail;
@@ -21,22 +22,21 @@ mod fault;
 mod manual;
 mod pool;
 mod shared;
+mod source;
 mod storage;
 mod typed;
 
+/// The crate whose `Allocator` trait the allocators implement.
+#[cfg(feature = "allocator-api2")]
+pub use allocator_api2;
 /// The crate whose `RawMutex` trait a lock implements.
 pub use lock_api;
 
-pub use block::{Buffer, GlobalSource, Heap, PodPtr, UserAllocator};
-pub use error::{ConfigError, OutOfMemory};
-pub use pool::{Occupancy, Pool, PoolConfig, Stats};
-#[cfg(feature = "std")]
-pub use shared::TwoLevelAllocator;
-pub use shared::{
-    DefaultLock, NullLock, OomHandler, OwnedTwoLevelAllocator, SingletonBox, SingletonPool,
-    SingletonRef,
-};
-#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
-pub use shared::{FastPoolAllocator, PoolAllocator};
-pub use storage::SimpleSegregatedStorage;
-pub use typed::{MemoryPool, ObjectPool, PoolBox, TypedPool};
+pub use allocators::*;
+pub use block::*;
+pub use error::*;
+pub use pool::*;
+pub use shared::*;
+pub use source::*;
+pub use storage::*;
+pub use typed::*;

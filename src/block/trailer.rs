@@ -11,7 +11,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::index::{Bitmap, Bound, Group, Shape, Summary, Word};
-use super::tree;
+use crate::storage::tree;
 
 /// The fixed part of a block's bookkeeping.
 #[repr(C, align(8))]

@@ -3,7 +3,8 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use crate::block::{Block, MOST_CHUNKS, Meter, block_layout, chunks_in};
+use crate::block::{Block, MOST_CHUNKS, block_layout, chunks_in};
+use crate::source::Meter;
 use crate::{ConfigError, PoolConfig, UserAllocator, storage};
 
 /// Boost's `next_size` rules, and the only place that takes or returns a block.

@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use crate::block::{LargeSet, Metered};
+use crate::source::{LargeSet, Metered};
 use crate::{Stats, UserAllocator};
 
 /// A source, and the large allocations made from it, which go back when this is dropped.

@@ -4,6 +4,7 @@ mod geometry;
 mod link;
 mod segregated;
 pub(crate) mod shadow;
+pub(crate) mod tree;
 
 pub(crate) use geometry::{Stride, alloc_size};
 pub(crate) use link::Links;

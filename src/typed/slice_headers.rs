@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use crate::block::tree::{self, HIGH, LOW, Node};
+use crate::storage::tree::{self, HIGH, LOW, Node};
 
 /// Starts the run of a slice.
 pub(super) struct Fields {

@@ -5,7 +5,7 @@ use core::iter::successors;
 
 use super::lanes::{self, Bound, Group, LANES};
 use crate::block::Block;
-use crate::block::tree::{self, HIGH, LOW, Node};
+use crate::storage::tree::{self, HIGH, LOW, Node};
 
 const SLOTS: usize = 2 * LANES;
 

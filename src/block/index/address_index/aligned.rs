@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::AddressIndex;
 use super::first_fit::Fit;
 use crate::block::Block;
-use crate::block::tree::Node;
+use crate::storage::tree::Node;
 
 impl AddressIndex {
     /// The length of run that holds `length` aligned chunks wherever in it they fall.

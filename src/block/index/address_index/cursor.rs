@@ -7,7 +7,7 @@ use super::{AddressIndex, NO_CHUNKS};
 use crate::block::Block;
 use crate::block::index::bitmap::{BITS, Word};
 use crate::block::index::lanes::UNBOUNDED;
-use crate::block::tree::Node;
+use crate::storage::tree::Node;
 
 impl AddressIndex {
     /// Takes the lowest free chunk if the cursor has it.

@@ -7,7 +7,7 @@ use super::AddressIndex;
 use crate::block::index::directory::Place;
 use crate::block::index::lanes::bound_of;
 use crate::block::index::runs::Sighting;
-use crate::block::tree::Node;
+use crate::storage::tree::Node;
 
 /// A free run that a search found, and what `Block::remove_fit` needs to take it.
 pub(super) struct Fit {

@@ -12,8 +12,8 @@ use super::bitmap::{BITS, Word};
 use super::directory::{Directory, Place};
 use super::lanes::UNBOUNDED;
 use crate::block::Block;
-use crate::block::tree::Node;
 use crate::storage::Stride;
+use crate::storage::tree::Node;
 
 /// Stands in for a bitmap word while there is no cursor. Being empty, it is never written.
 static NO_CHUNKS: Word = 0;

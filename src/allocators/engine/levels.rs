@@ -5,8 +5,8 @@ use core::ptr::NonNull;
 
 use super::Core;
 use super::process::{Process, give, recover, take};
+use crate::allocators::interface::{RawAllocator, Resized};
 use crate::fault::CHECKED;
-use crate::shared::interface::{RawAllocator, Resized};
 use crate::{Heap, UserAllocator};
 
 /// A process-wide allocator. Unless told otherwise, what has no class goes to its first level.

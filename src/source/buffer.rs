@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use super::UserAllocator;
-use super::source::realloc_by_copy;
+use super::user_allocator::realloc_by_copy;
 
 /// The header of a free stretch of the buffer. Positions and lengths count units of its own size,
 /// so that the smallest leftover can hold one.

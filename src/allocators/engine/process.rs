@@ -30,7 +30,7 @@ pub(crate) trait Process: Sized + 'static {
 macro_rules! process_wide {
     ($name:ty, $core:ty, $classes:expr, $new:expr, cached: $cached:expr) => {
         const _: () = {
-            use $crate::shared::engine;
+            use $crate::allocators::engine;
 
             static CORE: lock_api::Mutex<$crate::DefaultLock, $core> = lock_api::Mutex::new($new);
 

@@ -106,7 +106,7 @@ macro_rules! impl_global_alloc {
         const _: () = {
             use core::alloc::{GlobalAlloc, Layout};
             use core::ptr::{NonNull, null_mut};
-            use $crate::shared::interface;
+            use $crate::allocators::interface;
 
             // SAFETY: `RawAllocator` promises what this trait does, and `interface` never unwinds.
             unsafe impl<$($generics)*> GlobalAlloc for $allocator {
@@ -148,7 +148,7 @@ macro_rules! impl_allocator {
             use allocator_api2::alloc::{AllocError, Allocator};
             use core::alloc::Layout;
             use core::ptr::NonNull;
-            use $crate::shared::interface;
+            use $crate::allocators::interface;
 
             type Granted = Result<NonNull<[u8]>, AllocError>;
 

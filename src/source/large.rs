@@ -5,8 +5,8 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::UserAllocator;
-use super::tree::{self, Node};
 use crate::fault::Fault;
+use crate::storage::tree::{self, Node};
 
 /// Follows the allocation's own bytes.
 struct Fields {
