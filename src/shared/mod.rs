@@ -4,6 +4,6 @@ mod locks;
 mod singleton;
 mod singleton_box;
 
-pub use locks::{DefaultLock, NullLock};
+pub use locks::*;
 pub use singleton::SingletonPool;
 pub use singleton_box::{SingletonBox, SingletonRef};

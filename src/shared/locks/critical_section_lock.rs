@@ -1,0 +1,62 @@
+//! The lock for interrupts.
+
+use core::cell::Cell;
+
+use critical_section::Mutex;
+
+use super::locked::Exclusion;
+
+/// A lock for a pool or an allocator that interrupt handlers share with the main program. Each call
+/// runs inside [`critical_section::with`], so it needs no atomic instructions.
+///
+/// The program chooses what a critical section is, for instance with the `cortex-m` crate's feature
+/// `critical-section-single-core`. Interrupts then wait for as long as a call takes.
+///
+/// ```
+/// use segpool::{CriticalSectionLock, Heap, PoolConfig, SingletonPool};
+///
+/// static POOL: SingletonPool<Heap, CriticalSectionLock> =
+///     SingletonPool::with_custom_lock(PoolConfig::new(64), Heap);
+///
+/// critical_section::with(|_| assert_eq!(POOL.stats().in_use, 0));
+/// ```
+///
+/// It is a [`Lock`](crate::Lock) but not a `RawMutex`, whose guards could be dropped out of order
+/// and so end someone else's section.
+///
+/// # Panics
+/// If a pool is called from inside itself, as by its block source.
+#[derive(Debug)]
+pub struct CriticalSectionLock {
+    /// Sections nest, so being inside one does not show that the pool is idle.
+    entered: Mutex<Cell<bool>>,
+}
+
+// SAFETY: the section keeps out and orders other contexts, and the flag keeps out this one.
+unsafe impl Exclusion for CriticalSectionLock {
+    const UNLOCKED: Self = Self {
+        entered: Mutex::new(Cell::new(false)),
+    };
+
+    #[inline(always)]
+    fn exclusively<R>(&self, action: impl FnOnce() -> R) -> R {
+        struct Entered<'a>(&'a Cell<bool>);
+
+        impl Drop for Entered<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.set(false);
+            }
+        }
+
+        critical_section::with(|section| {
+            let entered = self.entered.borrow(section);
+            assert!(
+                !entered.replace(true),
+                "a pool was called from inside itself"
+            );
+            let _entered = Entered(entered);
+            action()
+        })
+    }
+}
