@@ -21,6 +21,17 @@ impl<A: UserAllocator> Supply<A> {
         }
     }
 
+    /// The most bytes that the pools and the large allocations may hold together.
+    #[allow(dead_code)]
+    pub(crate) fn byte_limit(&self) -> usize {
+        self.source.limit
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn set_byte_limit(&mut self, bytes: usize) {
+        self.source.limit = bytes;
+    }
+
     pub(crate) fn malloc_large(&mut self, layout: Layout) -> Option<NonNull<u8>> {
         self.large.malloc(layout, &mut self.source)
     }

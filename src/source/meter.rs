@@ -1,4 +1,4 @@
-//! Counting what is held from a source.
+//! Counting and limiting what is held from a source.
 
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -22,10 +22,12 @@ impl Meter {
     }
 }
 
-/// A source with several users, whose separate peaks would not add up to the true one.
+/// A source with several users, whose separate peaks and limits would not add up to the true ones.
 pub(crate) struct Metered<A> {
     source: A,
     pub(crate) meter: Meter,
+    /// A request that would take the bytes held past this is refused.
+    pub(crate) limit: usize,
 }
 
 impl<A> Metered<A> {
@@ -33,13 +35,23 @@ impl<A> Metered<A> {
         Self {
             source,
             meter: Meter::ZERO,
+            limit: usize::MAX,
         }
+    }
+
+    /// The bytes that the limit still allows.
+    #[inline]
+    pub(crate) fn room(&self) -> usize {
+        self.limit.saturating_sub(self.meter.held)
     }
 }
 
 // SAFETY: forwards to a source that is never replaced.
 unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        if layout.size() > self.room() {
+            return None;
+        }
         self.source
             .malloc(layout)
             .inspect(|_| self.meter.exchange(0, layout.size()))
@@ -57,6 +69,9 @@ unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
         layout: Layout,
         new_size: usize,
     ) -> Option<NonNull<u8>> {
+        if new_size.saturating_sub(layout.size()) > self.room() {
+            return None;
+        }
         // SAFETY: the caller's promise.
         let moved: Option<NonNull<u8>> = unsafe { self.source.realloc(block, layout, new_size) };
         moved.inspect(|_| self.meter.exchange(layout.size(), new_size))
