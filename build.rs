@@ -1,25 +1,41 @@
-//! Finds out two things that stable Rust has no `cfg` for.
+//! Finds out what that stable Rust has no `cfg` for.
 
 use std::env;
 
 fn main() {
     autocfg::rerun_path("build.rs");
     let setting = |name: &str| env::var(format!("CARGO_CFG_{name}")).unwrap_or_default();
+    let lists = |name: &str, item: &str| setting(name).split(',').any(|listed| listed == item);
     let declare = |name: &str, on: bool| {
         autocfg::emit_possibility(name);
         if on {
             autocfg::emit(name);
         }
     };
+    declare("segpool_asan", lists("SANITIZE", "address"));
+
+    // Before Rust 1.93, thread-locals may call the global allocator. With glibc they do not, but
+    // their destructors still do if it is linked statically.
+    let allocation_free: bool = autocfg::new().probe_rustc_version(1, 93);
+    let glibc: bool = setting("TARGET_OS") == "linux" && setting("TARGET_ENV") == "gnu";
+    let dynamic: bool = !lists("TARGET_FEATURE", "crt-static");
+    declare("segpool_global_tls", allocation_free || glibc);
     declare(
-        "segpool_asan",
-        setting("SANITIZE").split(',').any(|name| name == "address"),
+        "segpool_global_tls_destructors",
+        allocation_free || (glibc && dynamic),
     );
 
-    // Before Rust 1.93, thread-locals may call the global allocator, unless glibc runs them.
-    let glibc: bool = setting("TARGET_OS") == "linux" && setting("TARGET_ENV") == "gnu";
-    declare(
-        "segpool_global_tls",
-        glibc || autocfg::new().probe_rustc_version(1, 93),
-    );
+    // Not every target that calls itself unix has `pthread_atfork`.
+    const FORKING: [&str; 9] = [
+        "android",
+        "dragonfly",
+        "freebsd",
+        "illumos",
+        "linux",
+        "macos",
+        "netbsd",
+        "openbsd",
+        "solaris",
+    ];
+    declare("segpool_fork", FORKING.contains(&&*setting("TARGET_OS")));
 }

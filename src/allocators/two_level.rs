@@ -48,7 +48,7 @@ pub struct TwoLevelAllocator;
 type FirstLevel = GlobalSource<'static, System>;
 const FIRST_LEVEL: FirstLevel = GlobalSource::new(&System);
 
-process_wide!(TwoLevelAllocator, SizeClasses<FirstLevel, SGI_CLASSES>, SGI_CLASSES, SizeClasses::new(FIRST_LEVEL), cached: cfg!(segpool_global_tls));
+process_wide!(TwoLevelAllocator, SizeClasses<FirstLevel, SGI_CLASSES>, SGI_CLASSES, SizeClasses::new(FIRST_LEVEL), cached: cfg!(segpool_global_tls_destructors));
 
 impl TwoLevelAllocator {
     /// A handle. All handles are equal, and free each other's memory. O(1).
