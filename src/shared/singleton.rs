@@ -5,14 +5,11 @@ use core::fmt;
 use core::iter::from_fn;
 use core::ptr::NonNull;
 
-use lock_api::{Mutex, RawMutex};
-
+use super::{Lock, Locked};
 use crate::error::or_panic;
 use crate::pool::Growth;
-use crate::{
-    ConfigError, DefaultLock, Heap, Occupancy, OutOfMemory, PodPtr, Pool, PoolConfig, Stats,
-    UserAllocator,
-};
+use crate::typed::management_calls;
+use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, UserAllocator};
 
 /// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
 ///
@@ -39,28 +36,36 @@ use crate::{
 /// every call panics with the text of the [`ConfigError`].
 #[doc(alias = "singleton_pool")]
 pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
-    state: Mutex<L, State<A>>,
+    state: Locked<L, State<A>>,
 }
 
-struct State<A: UserAllocator> {
-    /// Invariant: exactly one of the two is there.
-    pool: Option<Pool<A>>,
-    parts: Option<(PoolConfig, A)>,
+enum State<A: UserAllocator> {
+    /// The source is `None` only while it moves into the pool.
+    Planned(PoolConfig, Option<A>),
+    Built(Pool<A>),
 }
 
 impl<A: UserAllocator> State<A> {
+    #[inline(always)]
+    fn pool(&mut self) -> Result<&mut Pool<A>, ConfigError> {
+        loop {
+            match self {
+                Self::Built(pool) => return Ok(pool),
+                Self::Planned(..) => self.build()?,
+            }
+        }
+    }
+
     #[cold]
+    #[inline(never)]
     fn build(&mut self) -> Result<(), ConfigError> {
-        // Another thread may have built it meanwhile.
-        let Some((config, _)) = self.parts else {
-            return Ok(());
-        };
-        // Checked first, so that a failure keeps the parts and is the same next time.
-        Growth::new(config)?;
-        self.pool = self
-            .parts
-            .take()
-            .map(|(config, source)| Pool::with_allocator(config, source));
+        if let Self::Planned(config, source) = self {
+            // Checked first, so that a failure keeps the source and is the same next time.
+            Growth::new(*config)?;
+            if let Some(source) = source.take() {
+                *self = Self::Built(Pool::try_with_allocator(*config, source)?);
+            }
+        }
         Ok(())
     }
 }
@@ -98,7 +103,7 @@ macro_rules! locked {
         $(#[$attribute])*
         #[inline]
         pub fn $name(&self, $($argument: $type),*) $(-> $result)? {
-            self.with(|pool| pool.$name($($argument),*))
+            self.manage(|pool| pool.$name($($argument),*))
         }
     )*};
 }
@@ -113,12 +118,12 @@ macro_rules! locked_unsafe {
         #[inline]
         pub unsafe fn $name(&self, $($argument: $type),*) $(-> $result)? {
             // SAFETY: the caller's promise.
-            self.with(|pool| unsafe { pool.$name($($argument),*) })
+            self.manage(|pool| unsafe { pool.$name($($argument),*) })
         }
     )*};
 }
 
-impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
+impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// A pool that gets its blocks from `allocator`, behind the lock that its type names. O(1).
     ///
     /// ```
@@ -132,23 +137,19 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
     /// ```
     pub const fn with_custom_lock(config: PoolConfig, allocator: A) -> Self {
         Self {
-            state: Mutex::new(State {
-                pool: None,
-                parts: Some((config, allocator)),
-            }),
+            state: Locked::new(State::Planned(config, Some(allocator))),
         }
     }
 
     #[inline]
-    pub(super) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        loop {
-            if let Some(pool) = &mut self.state.lock().pool {
-                return action(pool);
-            }
-            // The lock is released before the panic, whose hook may call the pool.
-            let built: Result<(), ConfigError> = self.state.lock().build();
-            or_panic(built);
-        }
+    pub(super) fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+        // The lock is released before the panic, whose hook may call the pool.
+        or_panic(self.state.with(|state| state.pool().map(action)))
+    }
+
+    management_calls! {
+        release_memory, stats, occupancy, validate, reserve, try_reserve, blocks,
+        byte_limit, set_byte_limit, chunk_limit, set_chunk_limit,
     }
 
     locked! {
@@ -164,22 +165,13 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
         malloc_within_capacity() -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n_within_capacity(n: usize) -> Option<NonNull<u8>>;
-        try_reserve(chunks: usize) -> Result<(), OutOfMemory>;
-        release_memory() -> bool;
         is_from(ptr: *const u8) -> bool;
-        stats() -> Stats;
-        occupancy() -> Occupancy;
-        validate();
         requested_size() -> usize;
         alloc_size() -> usize;
         next_size() -> usize;
         try_set_next_size(chunks: usize) -> Result<(), ConfigError>;
         max_size() -> usize;
         set_max_size(elements: usize);
-        byte_limit() -> usize;
-        set_byte_limit(bytes: usize);
-        chunk_limit() -> usize;
-        set_chunk_limit(chunks: usize);
         block_layout(chunks: usize) -> Option<Layout>;
     }
 
@@ -189,15 +181,6 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
         free_n(chunks: NonNull<u8>, n: usize);
         ordered_free_n(chunks: NonNull<u8>, n: usize);
         resize_in_place(chunks: NonNull<u8>, n: usize, new_n: usize) -> bool;
-    }
-
-    /// [`Pool::reserve`], under the lock.
-    ///
-    /// # Panics
-    /// As that call does.
-    #[track_caller]
-    pub fn reserve(&self, chunks: usize) {
-        or_panic(self.try_reserve(chunks));
     }
 
     /// [`Pool::set_next_size`], under the lock.
@@ -214,7 +197,7 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
     /// # Safety
     /// No chunk that is in use is used or freed afterwards, by any thread or any `SingletonBox`.
     pub unsafe fn purge_memory(&self) -> bool {
-        self.with(Pool::purge_memory)
+        self.manage(Pool::purge_memory)
     }
 
     /// [`Pool::reset`], under the lock.
@@ -222,54 +205,43 @@ impl<A: UserAllocator, L: RawMutex> SingletonPool<A, L> {
     /// # Safety
     /// As for [`purge_memory`](Self::purge_memory).
     pub unsafe fn reset(&self) {
-        self.with(Pool::reset);
+        self.manage(Pool::reset);
     }
 
-    /// The blocks, in address order. Each step takes the lock anew, and is O(log blocks).
-    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
-        let mut last: usize = 0;
-        from_fn(move || {
-            self.with(|pool| pool.raw.block_above(last))
-                .inspect(|block| last = block.begin().addr().get())
-        })
+    fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.manage(|pool| pool.raw.block_above(address))
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
         let mut last: usize = 0;
         from_fn(move || {
-            self.with(|pool| pool.raw.list.chunk_above(last))
+            self.manage(|pool| pool.raw.list.chunk_above(last))
                 .inspect(|chunk| last = chunk.addr().get())
         })
     }
 
     /// Calls `action` with the block source, under the lock; it must not call this pool. O(1).
     pub fn inspect_allocator<R>(&self, action: impl FnOnce(&A) -> R) -> R {
-        self.with(|pool| action(pool.allocator()))
+        self.manage(|pool| action(pool.allocator()))
     }
 }
 
-impl<A: UserAllocator, L: RawMutex> From<Pool<A>> for SingletonPool<A, L> {
+impl<A: UserAllocator, L: Lock> From<Pool<A>> for SingletonPool<A, L> {
     fn from(pool: Pool<A>) -> Self {
         Self {
-            state: Mutex::new(State {
-                pool: Some(pool),
-                parts: None,
-            }),
+            state: Locked::new(State::Built(pool)),
         }
     }
 }
 
-impl<A: UserAllocator, L: RawMutex> fmt::Debug for SingletonPool<A, L> {
+impl<A: UserAllocator, L: Lock> fmt::Debug for SingletonPool<A, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Formatting may call anything, so the figures are taken first.
-        let stats: Stats = self
-            .state
-            .lock()
-            .pool
-            .as_ref()
-            .map(Pool::stats)
-            .unwrap_or_default();
+        let stats: Stats = self.state.with(|state| match state {
+            State::Built(pool) => pool.stats(),
+            State::Planned(..) => Stats::default(),
+        });
         f.debug_tuple("SingletonPool").field(&stats).finish()
     }
 }

@@ -6,8 +6,7 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
-use lock_api::RawMutex;
-
+use super::Lock;
 use crate::error::or_panic;
 use crate::typed::{Finally, fill, forward_to_target};
 use crate::{OutOfMemory, Pool, SingletonPool, UserAllocator};
@@ -21,12 +20,12 @@ impl<P: Sealed> SingletonRef for P {}
 #[doc(hidden)]
 pub trait Sealed {
     type Source: UserAllocator;
-    type Lock: RawMutex;
+    type Lock: Lock;
 
     fn pool(&self) -> &SingletonPool<Self::Source, Self::Lock>;
 }
 
-impl<A: UserAllocator, L: RawMutex> Sealed for &SingletonPool<A, L> {
+impl<A: UserAllocator, L: Lock> Sealed for &SingletonPool<A, L> {
     type Source = A;
     type Lock = L;
 
@@ -36,7 +35,7 @@ impl<A: UserAllocator, L: RawMutex> Sealed for &SingletonPool<A, L> {
 }
 
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-impl<A: UserAllocator, L: RawMutex> Sealed for alloc::sync::Arc<SingletonPool<A, L>> {
+impl<A: UserAllocator, L: Lock> Sealed for alloc::sync::Arc<SingletonPool<A, L>> {
     type Source = A;
     type Lock = L;
 
@@ -84,13 +83,13 @@ fn chunks_for(pool: &Pool<impl UserAllocator>, layout: Layout) -> usize {
 
 fn take(pool: &impl SingletonRef, layout: Layout) -> Option<NonNull<u8>> {
     pool.pool()
-        .with(|pool| pool.malloc_chunks(chunks_for(pool, layout), layout.align()))
+        .manage(|pool| pool.malloc_chunks(chunks_for(pool, layout), layout.align()))
 }
 
 /// # Safety
 /// `take` gave `start` for this pool and `layout`, and it is not used again.
 unsafe fn give(pool: &impl SingletonRef, start: NonNull<u8>, layout: Layout) {
-    pool.pool().with(|pool| match chunks_for(pool, layout) {
+    pool.pool().manage(|pool| match chunks_for(pool, layout) {
         // SAFETY: the caller's promise.
         1 => unsafe { pool.free(start) },
         // SAFETY: the caller's promise.
