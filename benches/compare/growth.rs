@@ -1,106 +1,91 @@
 //! How the time of a pair of calls grows with the number of live allocations.
 
 use crate::measure;
-use crate::peers::Programs;
-use crate::plot::{self, Curve, Panel};
-use crate::report::figure;
-use crate::rows::Row;
+use crate::options::Options;
+use crate::plot::{self, Axis, Curve, Panel};
+use crate::report::{figure, print_heading, print_line};
+use crate::rows::HEAPS;
 use crate::work::{Order, Work};
+use crate::workers::Workers;
 
 const LIVE: [u32; 4] = [1_000, 10_000, 100_000, 1_000_000];
+const LIVE_TICKS: [&str; 4] = ["1,000", "10,000", "100,000", "1,000,000"];
+const TIME_TICKS: [&str; 6] = ["1 ns", "10 ns", "100 ns", "1 µs", "10 µs", "100 µs"];
 /// Beyond this a round takes Boost minutes.
 const BOOST_MOST: u32 = 10_000;
 
-/// `contestants` pairs each worker's name with its label; ours comes first.
-fn panel(
+struct Sweep {
     title: &'static str,
     work: fn(u32) -> Work,
-    contestants: &[(&'static str, &'static str)],
-    programs: &Programs,
-) -> Panel {
-    let mut curves: Vec<Curve> = contestants
-        .iter()
-        .map(|&(_, label)| Curve {
-            label,
-            points: Vec::new(),
+    /// Each contestant with its label. The general allocators join them.
+    pools: &'static [(&'static str, &'static str)],
+}
+
+const SWEEPS: [Sweep; 2] = [
+    Sweep {
+        title: "Chunks, freed at random",
+        work: |live| Work::batch(live, Order::Random),
+        pools: &[
+            ("Pool/ordered", "segpool, ordered"),
+            ("Pool/small blocks", "ordered, max_size 32"),
+            ("boost::pool/ordered", "Boost"),
+        ],
+    },
+    Sweep {
+        title: "Runs of 1 to 32, replaced at random",
+        work: |live| Work::churn(live, 32, 32),
+        pools: &[("Pool/32", "segpool, ordered"), ("boost::pool/32", "Boost")],
+    },
+];
+
+fn panel(Sweep { title, work, pools }: &Sweep, workers: &Workers) -> Panel {
+    let contestants = pools.iter().copied().chain(HEAPS.map(|name| (name, name)));
+    let mut curves: Vec<(&str, Curve)> = contestants
+        .map(|(name, label)| {
+            let points = Vec::new();
+            (name, Curve { label, points })
         })
         .collect();
     for live in LIVE {
-        let names = contestants
-            .iter()
-            .map(|&(name, _)| name)
-            .filter(|name| live <= BOOST_MOST || !name.starts_with("boost"));
-        let row: Row = Row {
-            title: title.into(),
-            work: work(live),
-            contestants: names.collect(),
-            targets: Vec::new(),
-        };
-        for score in measure::row(&row, programs) {
-            let index: usize = contestants
-                .iter()
-                .position(|&(name, _)| name == score.contestant)
-                .expect("a contestant");
-            curves[index].points.push((live.into(), score.nanoseconds));
+        let (names, curves): (Vec<&str>, Vec<&mut Curve>) = curves
+            .iter_mut()
+            .filter(|(name, _)| live <= BOOST_MOST || !name.starts_with("boost"))
+            .map(|(name, curve)| (*name, curve))
+            .unzip();
+        let scores = measure::scores(&names, &work(live), workers);
+        for (curve, score) in curves.into_iter().zip(scores) {
+            let point = score.map(|score| (live.into(), score.nanoseconds));
+            curve.points.extend(point);
         }
     }
-    curves.retain(|curve| !curve.points.is_empty());
-    Panel { title, curves }
+    let curves = curves.into_iter().map(|(_, curve)| curve);
+    Panel {
+        title: title.to_string(),
+        x_title: "live allocations",
+        x: Axis::decades(LIVE[0].into(), &LIVE_TICKS),
+        y: Axis::decades(1.0, &TIME_TICKS),
+        curves: curves.filter(|curve| !curve.points.is_empty()).collect(),
+    }
 }
 
-pub fn report(programs: &Programs) {
-    let heaps: [(&str, &str); 4] =
-        ["mimalloc", "jemalloc", "glibc", "rlsf"].map(|name| (name, name));
-    let singles = [
-        &[
-            ("Pool/ordered", "segpool"),
-            ("boost::pool/ordered", "Boost"),
-        ],
-        &heaps[..],
-        &[("Pool/small blocks", "segpool, max_size 32")],
-    ]
-    .concat();
-    let runs = [
-        &[("Pool/32", "segpool"), ("boost::pool/32", "Boost")],
-        &heaps[..],
-    ]
-    .concat();
-    let panels: [Panel; 2] = [
-        panel(
-            "Chunks, freed at random",
-            |live| Work::batch(live, Order::Random),
-            &singles,
-            programs,
-        ),
-        panel(
-            "Runs of 1 to 32, replaced at random",
-            Work::runs,
-            &runs,
-            programs,
-        ),
-    ];
-
-    println!(
-        "\n### Growth\n\n| Work | Contestant | ns at 1,000 live | 10,000 | 100,000 | 1,000,000 |\n|---|---|--:|--:|--:|--:|"
-    );
-    for Panel { title, curves } in &panels {
+pub fn report(options: &Options, workers: &Workers) {
+    let panels: Vec<Panel> = SWEEPS
+        .iter()
+        .filter(|sweep| options.select(&format!("Growth: {}", sweep.title)))
+        .map(|sweep| panel(sweep, workers))
+        .collect();
+    if !panels.is_empty() {
+        let columns = [&["ns, with this many live"], &LIVE_TICKS[..]].concat();
+        print_heading("Growth", "Work", &columns);
+    }
+    for Panel { title, curves, .. } in &panels {
         for (index, Curve { label, points }) in curves.iter().enumerate() {
-            let times: Vec<String> = (0..LIVE.len())
-                .map(|size| {
-                    points
-                        .get(size)
-                        .map(|point| figure(point.1))
-                        .unwrap_or_default()
-                })
-                .collect();
-            println!(
-                "| {} | {label} | {} |",
-                if index == 0 { title } else { "" },
-                times.join(" | ")
-            );
+            let mut cells: Vec<String> = vec![label.to_string()];
+            cells.extend(points.iter().map(|point| figure(point.1)));
+            cells.resize(1 + LIVE.len(), String::new());
+            print_line(if index == 0 { title } else { "" }, &cells);
         }
     }
-    let path: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/growth.svg");
-    std::fs::write(path, plot::svg(&panels)).expect("a writable target folder");
-    eprintln!("The plot is in {path}");
+    let caption: &str = "Time to allocate and free; lower is better. Only the ordered calls and Boost keep address order.";
+    plot::save("growth.svg", &panels, caption);
 }

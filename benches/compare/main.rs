@@ -1,31 +1,50 @@
-//! Times segpool and its peers on the same seeded work, and prints Markdown.
+//! Measures segpool and its peers on the same seeded work, and prints Markdown.
 //!
 //! ```text
 //! cargo bench --features allocator-api2
-//! cargo bench -- Runs trace          only the sections and rows with one of these words
-//! cargo bench -- --without=boost     leave out boost, glibc, mimalloc or jemalloc
+//! cargo bench -- --quick "Plain runs" syn    one launch of the rows with one of these in their names
+//! cargo bench -- --against=316263f           today's times over that revision's
+//! cargo bench --bench compare -- --help
 //! ```
 //!
 //! Each contestant runs in a process of its own. They take turns, so drift hits all alike.
 
 mod growth;
+mod held;
 mod measure;
-mod memory;
-mod peers;
+mod options;
 mod plot;
+mod process;
 #[path = "../../examples/support/random.rs"]
 mod random;
+mod recipes;
 mod report;
+mod resident;
+mod revision;
 mod rows;
 mod slowest;
+mod speed;
+mod texts;
 #[path = "../../examples/replay/trace.rs"]
 mod trace;
 mod work;
 mod worker;
+mod workers;
 
-use measure::Score;
-use peers::Programs;
-use rows::Row;
+use options::Options;
+use rows::Section;
+use workers::Workers;
+
+fn selected_sections(options: &Options) -> Vec<Section> {
+    let mut sections: Vec<Section> = rows::sections();
+    sections.retain_mut(|section| {
+        let mut rows = std::mem::take(&mut section.rows);
+        rows.retain(|row| options.select(&section.name_of(row)));
+        section.rows = rows;
+        !section.rows.is_empty()
+    });
+    sections
+}
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -38,38 +57,19 @@ fn main() {
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;
     }
-    let words: Vec<&String> = arguments
-        .iter()
-        .filter(|word| !word.starts_with("--"))
-        .collect();
-    let wanted = |title: &str| words.is_empty() || words.iter().any(|word| title.contains(*word));
-
-    let without: Vec<&str> = arguments
-        .iter()
-        .filter_map(|word| word.strip_prefix("--without="))
-        .collect();
-
-    let programs: Programs = Programs::build(&without);
-    for (section, rows) in rows::sections() {
-        let rows: Vec<Row> = rows
-            .into_iter()
-            .filter(|row| wanted(&format!("{section}: {}", row.title)))
-            .collect();
-        if !rows.is_empty() {
-            report::print_heading(section);
-        }
-        for row in rows {
-            let scores: Vec<Score> = measure::row(&row, &programs);
-            report::print_row(&row, &scores);
-        }
+    let options: Options = Options::parse(&arguments);
+    let workers: Workers = Workers::new(&options);
+    let sections: Vec<Section> = selected_sections(&options);
+    if let Some(revision) = &options.against {
+        return revision::report(revision, &sections, &workers);
     }
-    if wanted("Growth") {
-        growth::report(&programs);
+    for section in &sections {
+        speed::report(section, &workers);
     }
-    if wanted("Memory on the traces") {
-        memory::report(&programs);
+    resident::report(&options, &workers);
+    if options.select(held::SECTION) {
+        held::report(&workers);
     }
-    if wanted("Slowest call") {
-        slowest::report();
-    }
+    growth::report(&options, &workers);
+    slowest::report(&options);
 }

@@ -1,168 +1,87 @@
-//! Runs the workers of one row in turns.
-//!
-//! A worker reads its numbers (a count, then that many, all native `u32`) and answers with a line.
-//! It sets up once it has read one more number. Then, for each `u32` it reads, it runs that many
-//! rounds and prints the nanoseconds they took.
+//! Times workers on the same work, in turns.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 
-use crate::peers::Programs;
-use crate::rows::Row;
+use crate::process::Process;
 use crate::work::Work;
+use crate::workers::Workers;
 
-/// Processes for each contestant, since memory layout differs from one to the next.
-const LAUNCHES: usize = 5;
-const SAMPLES_A_LAUNCH: usize = 5;
+const MOST_SAMPLES_A_LAUNCH: usize = 5;
 const SAMPLE_NANOSECONDS: f64 = 15e6;
-/// A round this slow is steady, and is sampled once a launch.
-const SLOW_NANOSECONDS: f64 = 300e6;
+/// Slow rounds are steady, so a launch takes only the samples that fit in this time, or one.
+const LAUNCH_NANOSECONDS: f64 = 400e6;
 
+#[derive(Clone, Copy)]
 pub struct Score {
-    pub contestant: &'static str,
     /// The median, for each operation.
     pub nanoseconds: f64,
-    /// How far the resident set grew, where the system tells.
+    /// The median of how far the resident set grew, where the system tells.
     pub peak_kib: Option<u64>,
 }
 
-struct Worker {
-    child: Child,
-    output: BufReader<ChildStdout>,
-    resident_before: Option<u64>,
+struct Launch {
+    process: Process,
     rounds: u32,
     samples: usize,
 }
 
-impl Worker {
-    fn start(mut command: Command, work: &Work) -> Self {
-        let mut child: Child = command
-            .arg(work.shape)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .expect("a worker");
-        let output = BufReader::new(child.stdout.take().expect("a pipe"));
-        let mut worker: Self = Self {
-            child,
-            output,
-            resident_before: None,
-            rounds: 1,
-            samples: SAMPLES_A_LAUNCH,
-        };
-        worker.ask(&[&[work.numbers.len() as u32], &work.numbers[..]].concat());
-        worker.resident_before = worker.status_kib("VmRSS:");
-        worker.tell(&[0]);
-        worker
-    }
-
+impl Launch {
     fn warmed_up(command: Command, work: &Work) -> Self {
-        let mut worker: Self = Self::start(command, work);
+        let mut process: Process = Process::start(command, work);
         // The first round warms up; more of them find how many make a sample.
-        let mut elapsed: f64 = worker.ask(&[1]);
-        if elapsed > SLOW_NANOSECONDS {
-            worker.samples = 1;
-            return worker;
+        let (mut rounds, mut elapsed) = (1, process.ask(&[1]));
+        if elapsed < LAUNCH_NANOSECONDS / 2.0 {
+            elapsed = process.ask(&[1]);
         }
-        elapsed = worker.ask(&[1]);
         while elapsed < SAMPLE_NANOSECONDS / 2.0 {
-            worker.rounds =
-                (f64::from(worker.rounds) * SAMPLE_NANOSECONDS / elapsed.max(1.0)) as u32;
-            elapsed = worker.ask(&[worker.rounds]);
+            rounds = (f64::from(rounds) * SAMPLE_NANOSECONDS / elapsed.max(1.0)) as u32;
+            elapsed = process.ask(&[rounds]);
         }
-        worker
-    }
-
-    fn tell(&mut self, numbers: &[u32]) {
-        let bytes: Vec<u8> = numbers
-            .iter()
-            .flat_map(|number| number.to_ne_bytes())
-            .collect();
-        self.child
-            .stdin
-            .as_mut()
-            .expect("a pipe")
-            .write_all(&bytes)
-            .expect("a live worker");
-    }
-
-    fn ask(&mut self, numbers: &[u32]) -> f64 {
-        self.tell(numbers);
-        let mut line: String = String::new();
-        self.output.read_line(&mut line).expect("a live worker");
-        line.trim().parse().expect("the worker's answer")
-    }
-
-    fn status_kib(&self, field: &str) -> Option<u64> {
-        let status: String =
-            std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        status
-            .split_once(field)?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    }
-
-    fn finish(mut self) -> Option<u64> {
-        let peak: Option<u64> = self.status_kib("VmHWM:");
-        assert!(self.child.wait().expect("a worker").success());
-        Some(peak?.saturating_sub(self.resident_before?))
+        Self {
+            process,
+            rounds,
+            samples: ((LAUNCH_NANOSECONDS / elapsed) as usize).clamp(1, MOST_SAMPLES_A_LAUNCH),
+        }
     }
 }
 
-/// The `N` figures that a worker answers with for the shape `capacity`, if it could be built.
-pub fn enquire<const N: usize>(
-    contestant: &str,
+fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> Option<T> {
+    values.sort_by(|a, b| a.partial_cmp(b).expect("numbers"));
+    values.get(values.len() / 2).copied()
+}
+
+/// A score for each of `contestants` that could be built.
+pub fn scores(
+    contestants: &[impl AsRef<str>],
     work: &Work,
-    programs: &Programs,
-) -> Option<[f64; N]> {
-    let mut worker: Worker = Worker::start(programs.command(contestant)?, work);
-    let figures: [f64; N] = [(); N].map(|()| worker.ask(&[]));
-    assert!(worker.child.wait().expect("a worker").success());
-    Some(figures)
-}
-
-/// Scores the contestants of `row` that could be built.
-pub fn row(row: &Row, programs: &Programs) -> Vec<Score> {
-    let names: Vec<&str> = row
-        .contestants
-        .iter()
-        .copied()
-        .filter(|name| programs.command(name).is_some())
-        .collect();
-    let mut samples: Vec<Vec<f64>> = vec![Vec::new(); names.len()];
-    let mut peaks: Vec<Option<u64>> = Vec::new();
-    for _ in 0..LAUNCHES {
-        let commands = names.iter().filter_map(|name| programs.command(name));
-        let mut workers: Vec<Worker> = commands
-            .map(|command| Worker::warmed_up(command, &row.work))
+    workers: &Workers,
+) -> Vec<Option<Score>> {
+    let mut results: Vec<(Vec<f64>, Vec<u64>)> = vec![Default::default(); contestants.len()];
+    for _ in 0..workers.launches {
+        let mut launches: Vec<_> = contestants
+            .iter()
+            .zip(&mut results)
+            .filter_map(|(name, result)| Some((workers.command(name.as_ref())?, result)))
+            .map(|(command, result)| (Launch::warmed_up(command, work), result))
             .collect();
-        for turn in 0..SAMPLES_A_LAUNCH {
-            for (worker, samples) in workers
-                .iter_mut()
-                .zip(&mut samples)
-                .filter(|(worker, _)| turn < worker.samples)
-            {
-                let operations: f64 = f64::from(worker.rounds) * row.work.operations as f64;
-                samples.push(worker.ask(&[worker.rounds]) / operations);
+        for turn in 0..MOST_SAMPLES_A_LAUNCH {
+            for (launch, (times, _)) in &mut launches {
+                if turn < launch.samples {
+                    let operations: f64 = f64::from(launch.rounds) * work.operations as f64;
+                    times.push(launch.process.ask(&[launch.rounds]) / operations);
+                }
             }
         }
-        peaks = workers.into_iter().map(Worker::finish).collect();
-    }
-    let score = |((contestant, mut samples), peak_kib): ((&'static str, Vec<f64>), Option<u64>)| {
-        samples.sort_by(f64::total_cmp);
-        Score {
-            contestant,
-            nanoseconds: samples[samples.len() / 2],
-            peak_kib,
+        for (Launch { process, .. }, (_, peaks)) in launches {
+            peaks.extend(process.resident().map(|resident| resident.peak));
+            process.finish();
         }
+    }
+    let score = |(times, peaks)| {
+        Some(Score {
+            nanoseconds: median(times)?,
+            peak_kib: median(peaks),
+        })
     };
-    names
-        .into_iter()
-        .zip(samples)
-        .zip(peaks)
-        .map(score)
-        .collect()
+    results.into_iter().map(score).collect()
 }

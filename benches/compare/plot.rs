@@ -1,27 +1,56 @@
-//! Draws time against live allocations as SVG, both on logarithmic axes.
+//! Draws line plots side by side, as SVG.
+
+const PANEL_WIDTH: f64 = 470.0;
+const HEIGHT: f64 = 400.0;
+/// The edges of the plotted area in a panel.
+const LEFT: f64 = 76.0;
+const RIGHT: f64 = 426.0;
+const TOP: f64 = 45.0;
+const BOTTOM: f64 = 305.0;
+const CENTRED: &str = r#"text-anchor="middle""#;
 
 pub struct Curve {
     pub label: &'static str,
-    /// Live allocations and nanoseconds.
     pub points: Vec<(f64, f64)>,
 }
 
+/// It runs from its first tick to its last.
+pub struct Axis {
+    ticks: Vec<(f64, String)>,
+    scale: fn(f64) -> f64,
+}
+
 pub struct Panel {
-    pub title: &'static str,
+    pub title: String,
+    pub x_title: &'static str,
+    pub x: Axis,
+    pub y: Axis,
     pub curves: Vec<Curve>,
 }
 
-const PANEL_WIDTH: f64 = 440.0;
-const HEIGHT: f64 = 400.0;
-const LIVE_TICKS: [&str; 4] = ["1,000", "10,000", "100,000", "1,000,000"];
-const TIME_TICKS: [&str; 6] = ["1 ns", "10 ns", "100 ns", "1 µs", "10 µs", "100 µs"];
+impl Axis {
+    pub fn linear(ticks: Vec<(f64, String)>) -> Self {
+        Self {
+            ticks,
+            scale: |value| value,
+        }
+    }
 
-fn x(live: f64) -> f64 {
-    62.0 + (live.log10() - 3.0) * 108.0
-}
+    /// A logarithmic axis with a label at `first` and at each tenfold step from there.
+    pub fn decades(first: f64, labels: &[&str]) -> Self {
+        let tick = |(power, label): (i32, &&str)| (first * 10f64.powi(power), label.to_string());
+        Self {
+            ticks: (0..).zip(labels).map(tick).collect(),
+            scale: f64::log10,
+        }
+    }
 
-fn y(nanoseconds: f64) -> f64 {
-    305.0 - nanoseconds.log10() * 52.0
+    /// Where `value` falls when the axis is drawn from `start` to `end`.
+    fn place(&self, value: f64, start: f64, end: f64) -> f64 {
+        let (first, last) = (self.ticks[0].0, self.ticks[self.ticks.len() - 1].0);
+        let [first, last, value] = [first, last, value].map(self.scale);
+        start + (end - start) * (value - first) / (last - first)
+    }
 }
 
 fn text(x: f64, y: f64, attributes: &str, content: &str) -> String {
@@ -42,59 +71,73 @@ fn line(points: impl IntoIterator<Item = (f64, f64)>, stroke: &str) -> String {
 
 fn stroke(label: &str) -> String {
     let (colour, width, dashes): (&str, f64, &str) = match label {
-        "segpool" => ("#0072b2", 3.5, "none"),
+        "segpool" | "segpool, plain" => ("#0072b2", 3.5, "none"),
+        "segpool, ordered" => ("#56b4e9", 3.5, "none"),
         "Boost" => ("#d55e00", 3.5, "none"),
         "mimalloc" => ("#009e73", 1.5, "none"),
         "jemalloc" => ("#cc79a7", 1.5, "none"),
         "glibc" => ("#555555", 1.5, "none"),
         "rlsf" => ("#e69f00", 1.5, "none"),
-        _ => ("#0072b2", 1.5, "5 3"),
+        _ => ("#56b4e9", 1.5, "5 3"),
     };
     format!(r#"stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}""#)
 }
 
-fn panel(Panel { title, curves }: &Panel) -> Vec<String> {
-    const CENTRED: &str = r#"text-anchor="middle""#;
-    let middle: f64 = (x(1e3) + x(1e6)) / 2.0;
+fn panel(panel: &Panel) -> Vec<String> {
+    let x = |value: f64| panel.x.place(value, LEFT, RIGHT);
+    let y = |value: f64| panel.y.place(value, BOTTOM, TOP);
+    let middle: f64 = (LEFT + RIGHT) / 2.0;
+    let bold: &str = r#"text-anchor="middle" font-weight="bold""#;
     let mut parts: Vec<String> = vec![
-        text(
-            middle,
-            25.0,
-            r#"text-anchor="middle" font-weight="bold""#,
-            title,
-        ),
-        text(middle, y(1.0) + 38.0, CENTRED, "live allocations"),
+        text(middle, 25.0, bold, &panel.title),
+        text(middle, BOTTOM + 38.0, CENTRED, panel.x_title),
     ];
-    for (power, tick) in (0..).zip(TIME_TICKS) {
-        let height: f64 = y(10f64.powi(power));
+    for (value, label) in &panel.y.ticks {
+        let height: f64 = y(*value);
         parts.push(line(
-            [(x(1e3), height), (x(1e6), height)],
+            [(LEFT, height), (RIGHT, height)],
             r##"stroke="#dddddd""##,
         ));
         parts.push(text(
-            x(1e3) - 8.0,
+            LEFT - 8.0,
             height + 4.0,
             r#"text-anchor="end""#,
-            tick,
+            label,
         ));
     }
-    parts.extend(
-        (3..)
-            .zip(LIVE_TICKS)
-            .map(|(power, tick)| text(x(10f64.powi(power)), y(1.0) + 18.0, CENTRED, tick)),
-    );
-    // Backwards, so that ours is on top.
-    parts.extend(curves.iter().rev().map(|curve| {
-        line(
-            curve.points.iter().map(|&(live, time)| (x(live), y(time))),
-            &stroke(curve.label),
-        )
-    }));
+    for (value, label) in &panel.x.ticks {
+        parts.push(text(x(*value), BOTTOM + 18.0, CENTRED, label));
+    }
+    // Ours goes under the thinner lines, which would otherwise vanish where they agree.
+    for Curve { label, points } in &panel.curves {
+        let points = points.iter().map(|point| (x(point.0), y(point.1)));
+        parts.push(line(points, &stroke(label)));
+    }
     parts
 }
 
-pub fn svg(panels: &[Panel]) -> String {
-    let width: f64 = PANEL_WIDTH * panels.len() as f64;
+fn legend(panels: &[Panel], width: f64) -> Vec<String> {
+    let mut labels: Vec<&str> = Vec::new();
+    for curve in panels.iter().rev().flat_map(|panel| &panel.curves) {
+        if !labels.contains(&curve.label) {
+            labels.push(curve.label);
+        }
+    }
+    let room = |label: &str| 50.0 + 6.5 * label.len() as f64;
+    let mut left: f64 = (width - labels.iter().copied().map(room).sum::<f64>()) / 2.0 + 10.0;
+    let mut parts: Vec<String> = Vec::new();
+    for label in labels {
+        let sample = [left, left + 24.0].map(|x| (x, HEIGHT - 34.0));
+        parts.push(line(sample, &stroke(label)));
+        parts.push(text(left + 30.0, HEIGHT - 30.0, "", label));
+        left += room(label);
+    }
+    parts
+}
+
+fn svg(panels: &[Panel], caption: &str) -> String {
+    // The legend and the caption need the room of two panels.
+    let width: f64 = PANEL_WIDTH * panels.len().max(2) as f64;
     let mut parts: Vec<String> = vec![
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{HEIGHT}" viewBox="0 0 {width} {HEIGHT}" font-family="sans-serif" font-size="13">"#
@@ -109,20 +152,17 @@ pub fn svg(panels: &[Panel]) -> String {
         parts.extend(panel(one));
         parts.push("</g>".into());
     }
-    let mut left: f64 = 45.0;
-    for Curve { label, .. } in &panels[0].curves {
-        parts.push(line(
-            [(left, HEIGHT - 34.0), (left + 24.0, HEIGHT - 34.0)],
-            &stroke(label),
-        ));
-        parts.push(text(left + 30.0, HEIGHT - 30.0, "", label));
-        left += 56.0 + 7.0 * label.len() as f64;
-    }
-    parts.push(text(
-        width / 2.0,
-        HEIGHT - 8.0,
-        r##"text-anchor="middle" fill="#555555""##,
-        "Time to allocate and free; lower is better. Only segpool and Boost keep address order.",
-    ));
+    parts.extend(legend(panels, width));
+    let grey: &str = r##"text-anchor="middle" fill="#555555""##;
+    parts.push(text(width / 2.0, HEIGHT - 8.0, grey, caption));
     parts.join("\n") + "\n</svg>\n"
+}
+
+/// Writes `panels`, if there are any, to `file` in the target folder.
+pub fn save(file: &str, panels: &[Panel], caption: &str) {
+    if !panels.is_empty() {
+        let path: String = format!("{}/{file}", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::write(&path, svg(panels, caption)).expect("a writable target folder");
+        eprintln!("The plot is in {path}");
+    }
 }

@@ -1,10 +1,12 @@
-//! The results as Markdown tables.
+//! Figures and tables in Markdown.
 
-use crate::measure::Score;
-use crate::rows::{Row, Target};
-
+/// What a table calls `contestant`.
 pub fn name(contestant: &str) -> &str {
-    contestant.split('/').next().unwrap_or(contestant)
+    match contestant.split_once('/') {
+        Some(("Pool", chunk)) if chunk.parse::<usize>().is_ok() => "ordered_malloc_n",
+        Some((name, _)) => name,
+        None => contestant,
+    }
 }
 
 /// `value` to about three figures.
@@ -13,43 +15,23 @@ pub fn figure(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-pub fn print_heading(section: &str) {
-    println!("\n### {section}\n");
-    println!("| Work | Contestant | ns | Peak KiB | Ours against it | Target |");
-    println!("|---|---|--:|--:|---|---|");
-}
-
-pub fn print_row(row: &Row, scores: &[Score]) {
-    for (index, score) in scores.iter().enumerate() {
-        let ratio: f64 = scores[0].nanoseconds / score.nanoseconds;
-        let (title, comparison): (&str, String) = match index {
-            0 => (&row.title, String::new()),
-            _ if ratio < 0.5 => ("", format!("{} × faster", figure(1.0 / ratio))),
-            _ => ("", format!("{} × its time", figure(ratio))),
-        };
-        let target = row
-            .targets
-            .iter()
-            .find(|(peer, _)| *peer == score.contestant);
-        println!(
-            "| {title} | `{}` | {} | {} | {comparison} | {} |",
-            name(score.contestant),
-            figure(score.nanoseconds),
-            score
-                .peak_kib
-                .map(|kib| kib.to_string())
-                .unwrap_or_default(),
-            target
-                .map(|&(_, target)| verdict(target, ratio))
-                .unwrap_or_default(),
-        );
+/// `ours` over `theirs`, as a fraction once decimals would hide it.
+pub fn ratio(ours: f64, theirs: f64) -> String {
+    match ours / theirs {
+        ratio if !ratio.is_normal() => "–".into(),
+        ratio if ratio < 0.1 => format!("1/{:.0}", 1.0 / ratio),
+        ratio => figure(ratio),
     }
 }
 
-fn verdict(target: Target, ratio: f64) -> String {
-    let (wanted, met): (String, bool) = match target {
-        Target::Within(limit) => (format!("at most {limit} ×"), ratio <= limit),
-        Target::Faster(factor) => (format!("{factor} × faster"), ratio * factor <= 1.0),
-    };
-    format!("{wanted}: {}", if met { "met" } else { "**missed**" })
+/// Starts a table with a column of text and then `columns` of figures.
+pub fn print_heading(section: &str, first: &str, columns: &[impl AsRef<str>]) {
+    println!("\n### {section}\n");
+    print_line(first, columns);
+    println!("|---|{}", "--:|".repeat(columns.len()));
+}
+
+pub fn print_line(title: &str, cells: &[impl AsRef<str>]) {
+    let cells: Vec<&str> = cells.iter().map(AsRef::as_ref).collect();
+    println!("| {title} | {} |", cells.join(" | "));
 }

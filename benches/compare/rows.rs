@@ -1,15 +1,23 @@
-//! What is measured, against whom, and to which target.
+//! What is timed, and against whom.
 
+use crate::texts;
 use crate::work::{Order, Work};
 
 const LIVE: u32 = 10_000;
-const HEAPS: &[&str] = &["mimalloc", "jemalloc", "glibc", "rlsf"];
+const MILLION: u32 = 1_000_000;
 const ORDERS: [(&str, Order); 3] = [
     ("oldest first", Order::Oldest),
     ("newest first", Order::Newest),
     ("at random", Order::Random),
 ];
-pub const TRACES: [(&str, &[u8]); 2] = [
+pub const HEAPS: [&str; 4] = ["mimalloc", "jemalloc", "glibc", "rlsf"];
+pub const GLOBAL_ALLOCATORS: [&str; 4] = [
+    "TwoLevelAllocator/global",
+    "glibc/global",
+    "mimalloc/global",
+    "jemalloc/global",
+];
+pub const TRACES: [(&str, &[u8]); 3] = [
     (
         "sqlite trace",
         include_bytes!("../../examples/traces/sqlite.trace"),
@@ -18,262 +26,233 @@ pub const TRACES: [(&str, &[u8]); 2] = [
         "python trace",
         include_bytes!("../../examples/traces/python.trace"),
     ),
+    (
+        "git trace",
+        include_bytes!("../../examples/traces/git.trace"),
+    ),
 ];
 
-#[derive(Clone, Copy)]
-pub enum Target {
-    /// Our time is at most this many times the peer's.
-    Within(f64),
-    /// The peer's time is at least this many times ours.
-    Faster(f64),
+pub struct Section {
+    pub title: &'static str,
+    /// The unit of its times, and the nanoseconds in one.
+    pub unit: (&'static str, f64),
+    pub rows: Vec<Row>,
 }
-
-use Target::{Faster, Within};
 
 pub struct Row {
     pub title: String,
-    pub work: Work,
-    /// Ours comes first. What follows a `/` picks a set-up and is not shown.
+    pub work: Box<dyn Fn() -> Work>,
+    /// Named as `workers` describes. Each ratio is the first one's figure over another's.
     pub contestants: Vec<&'static str>,
-    pub targets: Vec<(&'static str, Target)>,
+}
+
+impl Section {
+    pub fn name_of(&self, row: &Row) -> String {
+        format!("{}: {}", self.title, row.title)
+    }
 }
 
 impl Row {
-    fn new(title: impl Into<String>, work: Work, ours: &'static str) -> Self {
+    pub fn new(
+        title: impl Into<String>,
+        work: impl Fn() -> Work + 'static,
+        contestants: &[&'static str],
+    ) -> Self {
         Self {
             title: title.into(),
-            work,
-            contestants: vec![ours],
-            targets: Vec::new(),
+            work: Box::new(work),
+            contestants: contestants.into(),
         }
     }
 
     fn beside(mut self, peers: &[&'static str]) -> Self {
-        for peer in peers {
-            if !self.contestants.contains(peer) {
-                self.contestants.push(peer);
-            }
-        }
+        self.contestants.extend(peers);
         self
-    }
-
-    fn against(mut self, peer: &'static str, target: Target) -> Self {
-        self.targets.push((peer, target));
-        self.beside(&[peer])
     }
 }
 
-pub fn sections() -> Vec<(&'static str, Vec<Row>)> {
+pub fn sections() -> Vec<Section> {
+    let section = |title, rows| Section {
+        title,
+        unit: ("ns", 1.0),
+        rows,
+    };
     vec![
-        ("Plain calls", plain()),
-        ("Ordered calls", ordered()),
-        ("Runs", runs()),
-        ("ObjectPool", object_pool()),
-        ("MemoryPool", memory_pool()),
-        ("Allocators", allocators()),
-        ("SingletonPool", singleton()),
-        ("Vectors", vectors()),
+        section("Runs", plain_runs()),
+        section("Buffers", buffers()),
+        section("Ordered runs", ordered_runs()),
+        section("Plain chunks", plain_chunks()),
+        section("Ordered chunks", ordered_chunks()),
+        section("ObjectPool", object_pool()),
+        section("MemoryPool", memory_pool()),
+        section(
+            "SingletonPool",
+            nodes(&["SingletonPool", "boost::singleton_pool"]),
+        ),
+        section("Allocators on nodes", allocators_on_nodes()),
+        section("Allocators on the traces", allocators_on_traces()),
+        section("Vectors", vectors()),
+        Section {
+            unit: ("ms", 1e6),
+            ..section("Whole programs", whole_programs())
+        },
     ]
 }
 
-fn plain() -> Vec<Row> {
-    let row = |title: &str, work: Work, target: Target| {
-        Row::new(title, work, "Pool/plain").against("boost::pool/plain", target)
+/// A batch of `live`, `verb` in one of the `ORDERS`.
+fn batch(verb: &str, live: u32, (name, order): (&str, Order), contestants: &[&'static str]) -> Row {
+    let suffix: &str = if live == MILLION {
+        ", 1,000,000 live"
+    } else {
+        ""
     };
-    let fresh = |count: u32| Work {
-        operations: 1,
-        ..Work::counted("fresh", count)
-    };
-    let mut rows: Vec<Row> = vec![row(
+    Row::new(
+        format!("{verb} {name}{suffix}"),
+        move || Work::batch(live, order),
+        contestants,
+    )
+}
+
+fn repeatedly(contestants: &[&'static str]) -> Row {
+    Row::new(
         "one chunk repeatedly",
-        Work::counted("repeat", LIVE),
-        Within(1.1),
-    )];
-    rows.extend(ORDERS.map(|(name, order)| {
-        row(
-            &format!("freed {name}"),
-            Work::batch(LIVE, order),
-            Within(1.1),
-        )
-    }));
-    rows.push(row(
-        "a fresh pool: create, take 10, drop",
-        fresh(10),
-        Within(1.5),
-    ));
-    rows.push(row(
-        "a fresh pool: create, take 1,000,000, drop",
-        fresh(1_000_000),
-        Within(1.0),
+        || Work::counted("repeat", LIVE),
+        contestants,
+    )
+}
+
+fn churn(title: &str, live: u32, longest: u32, contestants: &[&'static str]) -> Row {
+    Row::new(title, move || Work::churn(live, longest, 32), contestants)
+}
+
+fn traces(contestants: &[&'static str]) -> Vec<Row> {
+    TRACES
+        .map(|(title, file)| Row::new(title, move || Work::trace(file), contestants))
+        .into()
+}
+
+fn plain_runs() -> Vec<Row> {
+    let both = ["Pool/32"];
+    let mut rows: Vec<Row> = vec![
+        churn("1 to 32 chunks, replaced at random", LIVE, 32, &both),
+        churn("1 to 32 chunks, 1,000,000 live", MILLION, 32, &both),
+        churn("1 to 1,000 chunks", LIVE, 1000, &both),
+    ];
+    rows.extend(traces(&["Pool/16"]));
+    rows.push(Row::new("video frames", Work::video_frames, &["Pool/1024"]));
+    rows.into_iter().map(|row| row.beside(&HEAPS)).collect()
+}
+
+fn buffers() -> Vec<Row> {
+    vec![]
+}
+
+fn ordered_runs() -> Vec<Row> {
+    let title: &str = "1 to 32 chunks, replaced at random";
+    let mut rows: Vec<Row> = vec![churn(title, LIVE, 32, &["Pool/32", "boost::pool/32"])];
+    rows.extend(traces(&["Pool/16", "boost::pool/16"]));
+    rows.push(Row::new(
+        "video frames",
+        Work::video_frames,
+        &["Pool/1024", "boost::pool/1024"],
     ));
     rows
 }
 
-fn ordered() -> Vec<Row> {
-    let row = |title: &str, work: Work, target: Target| {
-        Row::new(title, work, "Pool/ordered").against("boost::pool/ordered", target)
+fn plain_chunks() -> Vec<Row> {
+    let both = ["Pool/plain", "boost::pool/plain"];
+    let fresh = |title: &str, count: u32| {
+        let work = move || Work {
+            operations: 1,
+            ..Work::counted("fresh", count)
+        };
+        Row::new(
+            format!("a fresh pool: create, take {title}, drop"),
+            work,
+            &both,
+        )
     };
-    vec![
-        row(
-            "one chunk repeatedly",
-            Work::counted("repeat", LIVE),
-            Within(1.15),
-        ),
-        row(
-            "freed newest first",
-            Work::batch(LIVE, Order::Newest),
-            Within(1.15),
-        ),
-        row(
-            "freed oldest first",
-            Work::batch(LIVE, Order::Oldest),
-            Faster(300.0),
-        ),
-        row(
-            "freed at random",
-            Work::batch(LIVE, Order::Random),
-            Faster(300.0),
-        )
-        .against("mimalloc", Within(1.25))
-        .beside(HEAPS),
-        Row::new(
-            "freed at random, 1,000,000 live",
-            Work::batch(1_000_000, Order::Random),
-            "Pool/ordered",
-        )
-        .against("mimalloc", Within(1.25))
-        .beside(HEAPS),
-        Row::new(
-            "freed at random, `max_size` 32",
-            Work::batch(LIVE, Order::Random),
-            "Pool/small blocks",
-        )
-        .against("boost::pool/small blocks", Faster(100.0)),
-    ]
+    let mut rows: Vec<Row> = vec![repeatedly(&both)];
+    rows.extend(ORDERS.map(|order| batch("freed", LIVE, order, &both)));
+    rows.extend([fresh("10", 10), fresh("1,000,000", MILLION)]);
+    rows
 }
 
-fn runs() -> Vec<Row> {
-    let replaced: Row = Row::new(
-        "1 to 32 chunks, replaced at random",
-        Work::runs(LIVE),
-        "Pool/32",
-    )
-    .against("boost::pool/32", Faster(500.0))
-    .against("rlsf", Within(2.5));
-    let traces = TRACES.map(|(title, file)| {
-        Row::new(title, Work::trace(file), "Pool/16")
-            .against("boost::pool/16", Faster(50.0))
-            .against("glibc", Within(2.0))
-    });
-    let frames: Row = Row::new("video frames", Work::video_frames(), "Pool/1024")
-        .against("boost::pool/1024", Faster(100.0));
-    [replaced]
-        .into_iter()
-        .chain(traces)
-        .chain([frames])
-        .map(|row| row.beside(HEAPS))
-        .collect()
+fn ordered_chunks() -> Vec<Row> {
+    let both = ["Pool/ordered", "boost::pool/ordered"];
+    let [oldest, newest, random] = ORDERS;
+    vec![
+        repeatedly(&both),
+        batch("freed", LIVE, oldest, &both),
+        batch("freed", LIVE, newest, &both),
+        batch("freed", LIVE, random, &both).beside(&HEAPS),
+        batch("freed", MILLION, random, &both[..1]).beside(&HEAPS),
+        batch(
+            "`max_size` 32, freed",
+            LIVE,
+            random,
+            &["Pool/small blocks", "boost::pool/small blocks"],
+        ),
+    ]
 }
 
 fn object_pool() -> Vec<Row> {
-    let row = |title: &str, live: u32, order: Order| {
-        Row::new(title, Work::batch(live, order), "ObjectPool")
-    };
-    vec![
-        row("destroyed at random", LIVE, Order::Random)
-            .against("boost::object_pool", Faster(300.0)),
-        row("destroyed newest first", LIVE, Order::Newest)
-            .against("boost::object_pool", Within(1.5)),
-        row(
-            "destroyed at random, 1,000,000 live",
-            1_000_000,
-            Order::Random,
-        )
-        .beside(&["Box"]),
-        row(
-            "destroyed newest first, 1,000,000 live",
-            1_000_000,
-            Order::Newest,
-        )
-        .beside(&["Box"]),
-    ]
-}
-
-fn memory_pool() -> Vec<Row> {
-    let freed = |live: u32, suffix: &str| {
-        ORDERS.map(|(name, order)| {
-            Row::new(
-                format!("freed {name}{suffix}"),
-                Work::batch(live, order),
-                "MemoryPool",
-            )
-        })
-    };
-    let stack: Row = Row::new(
-        "a linked stack of 1,000,000",
-        Work::counted("stack", 1_000_000),
-        "MemoryPool",
-    );
-    let targeted = freed(LIVE, "")
+    let [_, orders @ ..] = ORDERS;
+    let rows =
+        |(live, peer)| orders.map(|order| batch("destroyed", live, order, &["ObjectPool", peer]));
+    [(LIVE, "boost::object_pool"), (MILLION, "Box")]
         .into_iter()
-        .chain([stack])
-        .map(|row| row.against("slab", Within(1.0)).against("Box", Faster(2.0)));
-    let rows = targeted.chain(freed(1_000_000, ", 1,000,000 live"));
-    rows.map(|row| row.beside(&["slab", "Box", "bumpalo", "shared_arena"]))
+        .flat_map(rows)
         .collect()
 }
 
-fn node_works() -> [(&'static str, Work); 3] {
-    [
-        ("nodes, 1 thread", Work::nodes(1, 1000)),
-        ("nodes, 2 threads", Work::nodes(2, 1000)),
-        ("producer and consumer", Work::counted("handoff", 1000)),
+fn memory_pool() -> Vec<Row> {
+    let all = ["MemoryPool", "slab", "Box", "bumpalo", "shared_arena"];
+    let freed = |live| ORDERS.map(|order| batch("freed", live, order, &all));
+    let stack = Row::new(
+        "a linked stack of 1,000,000",
+        || Work::counted("stack", MILLION),
+        &all,
+    );
+    [LIVE, MILLION]
+        .into_iter()
+        .flat_map(freed)
+        .chain([stack])
+        .collect()
+}
+
+fn nodes(contestants: &[&'static str]) -> Vec<Row> {
+    vec![
+        Row::new("1 thread", || Work::nodes(1, 1000), contestants),
+        Row::new("2 threads", || Work::nodes(2, 1000), contestants),
+        Row::new(
+            "producer and consumer",
+            || Work::counted("handoff", 1000),
+            contestants,
+        ),
     ]
 }
 
-fn allocators() -> Vec<Row> {
-    let mut rows: Vec<Row> = Vec::new();
-    for (title, work) in node_works() {
-        for ours in ["TwoLevelAllocator", "FastPoolAllocator"] {
-            let peers = [
-                ("mimalloc", Within(1.0)),
-                ("boost::fast_pool_allocator", Faster(6.0)),
-                ("__pool_alloc", Faster(6.0)),
-            ];
-            let add = |row: Row, (peer, target)| {
-                if work.shape == "nodes" {
-                    row.against(peer, target)
-                } else {
-                    row.beside(&[peer])
-                }
-            };
-            rows.push(
-                peers
-                    .into_iter()
-                    .fold(Row::new(title, work.clone(), ours), add),
-            );
-        }
-    }
-    let beside: &[&str] = &[
+fn allocators_on_nodes() -> Vec<Row> {
+    nodes(&[
+        "TwoLevelAllocator",
+        "FastPoolAllocator",
+        "mimalloc",
+        "boost::fast_pool_allocator",
+        "__pool_alloc",
+    ])
+}
+
+fn allocators_on_traces() -> Vec<Row> {
+    traces(&[
+        "TwoLevelAllocator",
         "FastPoolAllocator",
         "PoolAllocator",
         "mimalloc",
         "jemalloc",
         "glibc",
         "__pool_alloc",
-    ];
-    rows.extend(TRACES.map(|(title, file)| {
-        Row::new(title, Work::trace(file), "TwoLevelAllocator").beside(beside)
-    }));
-    rows
-}
-
-fn singleton() -> Vec<Row> {
-    node_works()
-        .map(|(title, work)| {
-            Row::new(title, work, "SingletonPool").against("boost::singleton_pool", Within(1.0))
-        })
-        .into()
+    ])
 }
 
 fn vectors() -> Vec<Row> {
@@ -281,9 +260,23 @@ fn vectors() -> Vec<Row> {
         eprintln!("Leaving out the vectors; add --features allocator-api2");
         return Vec::new();
     }
-    let row = |ours| {
-        Row::new("1,000,000 pushes", Work::counted("pushes", 1_000_000), ours)
-            .against("System", Within(1.1))
-    };
-    ["PoolAllocator", "&MemoryPool"].map(row).into()
+    let work = || Work::counted("pushes", MILLION);
+    vec![Row::new(
+        "1,000,000 pushes",
+        work,
+        &["PoolAllocator", "&MemoryPool", "System"],
+    )]
+}
+
+fn whole_programs() -> Vec<Row> {
+    let json = || Work::parse("serde_json", &texts::json());
+    let rust = || Work::parse("syn", &texts::rust());
+    vec![
+        Row::new(
+            "serde_json: 10 MB to a `Value`, dropped",
+            json,
+            &GLOBAL_ALLOCATORS,
+        ),
+        Row::new("syn: this crate's source", rust, &GLOBAL_ALLOCATORS),
+    ]
 }

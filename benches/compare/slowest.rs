@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use segpool::Pool;
 
-use crate::report::figure;
+use crate::options::Options;
+use crate::report::{figure, print_heading, print_line};
 use crate::work::{Order, Work, permutation};
 
 const LIVE: u32 = 1_000_000;
@@ -75,7 +76,7 @@ fn run_after_run_frees(watch: &mut Stopwatch) {
 }
 
 fn replaced_runs(watch: &mut Stopwatch) {
-    let (work, mut pool): (Work, Pool) = (Work::runs(LIVE / 10), Pool::new(32));
+    let (work, mut pool): (Work, Pool) = (Work::churn(LIVE / 10, 32, 32), Pool::new(32));
     pool.reserve(2 * LIVE as usize);
     let mut runs: Vec<(NonNull<u8>, usize)> =
         vec![(NonNull::dangling(), 0); work.numbers[0] as usize];
@@ -89,7 +90,7 @@ fn replaced_runs(watch: &mut Stopwatch) {
     }
 }
 
-pub fn report() {
+pub fn report(options: &Options) {
     type Scenario = fn(&mut Stopwatch);
     let scenarios: [(&str, Scenario); 7] = [
         ("`malloc`, growing to 1,000,000 chunks", growing),
@@ -106,7 +107,11 @@ pub fn report() {
             replaced_runs,
         ),
     ];
-    println!("\n### Slowest call\n\n| Calls | Slowest, µs |\n|---|--:|");
+    let mut scenarios = Vec::from(scenarios);
+    scenarios.retain(|(title, _)| options.select(&format!("Slowest call: {title}")));
+    if !scenarios.is_empty() {
+        print_heading("Slowest call", "Calls", &["Slowest, µs"]);
+    }
     for (title, scenario) in scenarios {
         let times = (0..REPEATS).map(|_| {
             let mut watch: Stopwatch = Stopwatch::default();
@@ -116,6 +121,6 @@ pub fn report() {
         let best =
             times.reduce(|best, next| best.into_iter().zip(next).map(|(a, b)| a.min(b)).collect());
         let slowest: Duration = best.into_iter().flatten().max().unwrap_or_default();
-        println!("| {title} | {} |", figure(slowest.as_secs_f64() * 1e6));
+        print_line(title, &[figure(slowest.as_secs_f64() * 1e6)]);
     }
 }

@@ -1,10 +1,11 @@
-//! The seeded work, as a shape and a list of numbers that both kinds of worker read.
+//! The seeded work, as a shape and a list of numbers that every kind of worker reads.
 
 use crate::random::Random;
 use crate::trace::{self, Event};
 
 /// In a script, marks a step that cuts a run down to the given size.
 pub const SHRINK: u32 = 1 << 31;
+pub const PHASE_SIZES: [u32; 14] = [24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128];
 
 #[derive(Clone)]
 pub struct Work {
@@ -87,20 +88,31 @@ impl Work {
         }
     }
 
-    /// Keeps `live` runs of 1 to 32 chunks, replacing them at random.
-    pub fn runs(live: u32) -> Self {
+    /// Keeps `live` runs of 1 to `longest` chunks of `chunk` bytes, replacing them at random. It is a
+    /// script whose round the worker draws afresh each time, off the clock, so no round comes twice.
+    pub fn churn(live: u32, longest: u32, chunk: u32) -> Self {
         let mut random: Random = Random::new();
-        let setup: Vec<[u32; 2]> = (0..live)
-            .map(|slot| [slot, 32 * (1 + random.below(32))])
+        let setup: Vec<[u32; 2]> = (0..)
+            .zip(permutation(live, Order::Random))
+            .map(|(slot, rank)| [slot, chunk * (1 + rank % longest)])
             .collect();
         let replace = |_| {
             let slot: u32 = random.below(live);
-            [[slot, 0], [slot, 32 * (1 + random.below(32))]]
+            [[slot, 0], [slot, chunk * (1 + random.below(longest))]]
         };
-        Self::script(
-            &setup,
-            &(0..live.max(20_000)).flat_map(replace).collect::<Vec<_>>(),
-        )
+        let round: Vec<[u32; 2]> = (0..live.max(20_000)).flat_map(replace).collect();
+        Self {
+            shape: "churn",
+            ..Self::script(&setup, &round)
+        }
+    }
+
+    /// The same work with one round over and over, which is all that the workers of 0.1.0 can do.
+    pub fn repeating(mut self) -> Self {
+        if self.shape == "churn" {
+            self.shape = "script";
+        }
+        self
     }
 
     /// Takes 3,038 KiB for a frame and keeps 20 to 200 of them; holds 30 frames, oldest out first.
@@ -126,26 +138,71 @@ impl Work {
 
     /// A whole trace, and then frees for what it left.
     pub fn trace(file: &[u8]) -> Self {
-        let mut round: Vec<[u32; 2]> = Vec::new();
-        let mut live: Vec<bool> = Vec::new();
-        for (_, event) in trace::parse(file).expect("a bundled trace") {
-            match event {
-                Event::Allocate { id, bytes } => {
-                    round.push([id as u32, bytes as u32]);
-                    live.push(true);
-                }
-                Event::Free { id, .. } => {
-                    round.push([id as u32, 0]);
-                    live[id] = false;
-                }
-            }
+        let mut round: Vec<[u32; 2]> = trace_steps(file);
+        let mut live: Vec<bool> = vec![false; round.len()];
+        for &[slot, bytes] in &round {
+            live[slot as usize] = bytes != 0;
         }
-        round.extend(
-            (0..)
-                .zip(live)
-                .filter(|&(_, live)| live)
-                .map(|(id, _)| [id, 0]),
-        );
+        let left = (0..).zip(live).filter(|&(_, live)| live);
+        round.extend(left.map(|(slot, _)| [slot, 0]));
         Self::script(&[], &round)
     }
+
+    /// A script that runs once and writes to every byte that it takes.
+    fn written(steps: &[[u32; 2]]) -> Self {
+        Self {
+            shape: "written",
+            ..Self::script(steps, &[])
+        }
+    }
+
+    /// A trace that keeps what the program left.
+    pub fn written_trace(file: &[u8]) -> Self {
+        Self::written(&trace_steps(file))
+    }
+
+    /// Takes 256 MiB in pieces of 16 KiB, and frees them at random until 12 MiB are left.
+    pub fn evicted_cache() -> Self {
+        let (pieces, kept): (u32, usize) = (256 * 64, 12 * 64);
+        let evicted = permutation(pieces, Order::Random).into_iter().skip(kept);
+        let taken = (0..pieces).map(|slot| [slot, 16 << 10]);
+        Self::written(
+            &taken
+                .chain(evicted.map(|slot| [slot, 0]))
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// Takes and frees 64 MiB of each size in turn, keeping one in `kept_one_in` unless that is 0.
+    pub fn phases(kept_one_in: u32) -> Self {
+        Self {
+            shape: "phases",
+            numbers: [64 << 20, kept_one_in]
+                .into_iter()
+                .chain(PHASE_SIZES)
+                .collect(),
+            operations: 1,
+        }
+    }
+
+    /// Parses `text` once. Spaces pad it to whole numbers.
+    pub fn parse(shape: &'static str, text: &str) -> Self {
+        let number = |bytes: &[u8]| {
+            u32::from_ne_bytes(std::array::from_fn(|at| *bytes.get(at).unwrap_or(&b' ')))
+        };
+        Self {
+            shape,
+            numbers: text.as_bytes().chunks(4).map(number).collect(),
+            operations: 1,
+        }
+    }
+}
+
+fn trace_steps(file: &[u8]) -> Vec<[u32; 2]> {
+    let step = |(_, event)| match event {
+        Event::Allocate { id, bytes } => [id as u32, bytes as u32],
+        Event::Free { id, .. } => [id as u32, 0],
+    };
+    let events = trace::parse(file).expect("a bundled trace");
+    events.into_iter().map(step).collect()
 }

@@ -38,21 +38,26 @@ inline void ready() {
   if (uint32_t start; !read_number(start)) std::abort();
 }
 
-// Times `run(rounds)` for each count on standard input.
-template <class Run>
-void serve_rounds(Run run) {
-  for (uint32_t rounds; read_number(rounds);) {
-    const auto start = std::chrono::steady_clock::now();
-    run(rounds);
-    answer(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
-  }
+template <class Work>
+long long timed(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+}
+
+// Answers each count on standard input with `time(rounds)`.
+template <class Time>
+void serve_rounds(Time time) {
+  for (uint32_t rounds; read_number(rounds);) answer(time(rounds));
   std::_Exit(0);  // Boost's destructors can take longer than the work.
 }
 
 template <class Round>
 void serve(Round round) {
   serve_rounds([&](uint32_t rounds) {
-    while (rounds--) round();
+    return timed([&] {
+      while (rounds--) round();
+    });
   });
 }
 
@@ -115,12 +120,39 @@ void serve_chunks(const std::string& shape, const Numbers& numbers) {
   }
 }
 
+// Gives the numbers of examples/support/random.rs.
+struct Random {
+  uint64_t state = 2026;
+  uint32_t below(uint32_t bound) {
+    state += 0x9E3779B97F4A7C15;
+    uint64_t mixed = (state ^ state >> 30) * 0xBF58476D1CE4E5B9;
+    mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB;
+    return (mixed ^ mixed >> 31) % bound;
+  }
+};
+
+inline void redraw(Numbers& round, const uint32_t* setup, uint32_t live, Random& random) {
+  for (size_t i = 0; i < round.size(); i += 4) {
+    round[i] = round[i + 2] = random.below(live);
+    round[i + 3] = setup[2 * random.below(live) + 1];
+  }
+}
+
 template <class Runs>
-void serve_runs(const Numbers& numbers) {
+void serve_runs(const std::string& shape, const Numbers& numbers) {
   std::vector<Run> slots(numbers[0]);
+  const uint32_t *setup = numbers.data() + 2, *setup_end = setup + 2 * numbers[1];
+  Numbers round(setup_end, numbers.data() + numbers.size());
+  Random random;
   ready();
   Runs runs;
-  const uint32_t *setup = numbers.data() + 2, *round = setup + 2 * numbers[1];
-  script(runs, slots.data(), setup, round);
-  serve([&] { script(runs, slots.data(), round, numbers.data() + numbers.size()); });
+  script(runs, slots.data(), setup, setup_end);
+  serve_rounds([&](uint32_t rounds) {
+    long long total = 0;
+    while (rounds--) {
+      if (shape == "churn") redraw(round, setup, numbers[1], random);
+      total += timed([&] { script(runs, slots.data(), round.data(), round.data() + round.size()); });
+    }
+    return total;
+  });
 }

@@ -53,7 +53,7 @@ void serve_any_chunks(const std::string& shape, const Numbers& numbers) {
   for (Tray& tray : trays) tray.nodes.resize(numbers[0]);
   ready();
   serve_rounds([&](uint32_t rounds) {
-    if (shape == "handoff") return handoff<Chunks>(rounds, trays);
-    nodes<Chunks>(numbers[0], rounds, numbers.data() + 1, numbers.size() - 1);
+    if (shape == "handoff") return timed([&] { handoff<Chunks>(rounds, trays); });
+    return timed([&] { nodes<Chunks>(numbers[0], rounds, numbers.data() + 1, numbers.size() - 1); });
   });
 }

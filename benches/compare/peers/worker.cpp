@@ -1,4 +1,4 @@
-// The C++ contestants: worker --worker CONTESTANT SHAPE. ../measure.rs has the protocol.
+// The C++ contestants: worker --worker CONTESTANT SHAPE. ../process.rs has the protocol.
 
 #include <array>
 #include <ext/pool_allocator.h>
@@ -112,6 +112,7 @@ struct HeapRuns {
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
   const std::string name = argv[2], shape = argv[3];
+  const bool steps = shape == "script" || shape == "churn";
   uint32_t count;
   if (!read_number(count)) return 2;
   Numbers numbers(count);
@@ -131,15 +132,15 @@ int main(int argc, char** argv) {
     answer(runs.pool.chunks());
     return 0;
   }
-  if (name == "boost::pool/16") serve_runs<BoostRuns<16>>(numbers);
-  if (name == "boost::pool/32") serve_runs<BoostRuns<32>>(numbers);
-  if (name == "boost::pool/1024") serve_runs<BoostRuns<1024>>(numbers);
+  if (name == "boost::pool/16") serve_runs<BoostRuns<16>>(shape, numbers);
+  if (name == "boost::pool/32") serve_runs<BoostRuns<32>>(shape, numbers);
+  if (name == "boost::pool/1024") serve_runs<BoostRuns<1024>>(shape, numbers);
 #endif
   if (name == "glibc" || name == "mimalloc" || name == "jemalloc") {
-    shape == "script" ? serve_runs<HeapRuns>(numbers) : serve_any_chunks<HeapChunks>(shape, numbers);
+    steps ? serve_runs<HeapRuns>(shape, numbers) : serve_any_chunks<HeapChunks>(shape, numbers);
   }
   if (name == "__pool_alloc") {
-    shape == "script" ? serve_runs<SgiRuns>(numbers) : serve_any_chunks<Nodes<__gnu_cxx::__pool_alloc<Node>>>(shape, numbers);
+    steps ? serve_runs<SgiRuns>(shape, numbers) : serve_any_chunks<Nodes<__gnu_cxx::__pool_alloc<Node>>>(shape, numbers);
   }
   std::fprintf(stderr, "no contestant %s for %s\n", argv[2], argv[3]);
   return 2;

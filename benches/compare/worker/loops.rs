@@ -3,7 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use super::{ready, serve_each};
+use super::protocol::{ready, serve_each, serve_rounds, timed};
+use crate::random::Random;
 use crate::work::SHRINK;
 
 /// A supply of 32-byte chunks or values.
@@ -140,10 +141,31 @@ pub fn serve_chunks<C: Chunks>(mut chunks: C, shape: &str, numbers: &[u32]) {
     }
 }
 
-pub fn serve_runs(mut runs: impl Runs, numbers: &[u32]) {
-    let mut slots = slots(numbers[0] as usize);
-    ready();
+/// Draws a new round of replacements, each of a random slot by the size that a random one began with.
+fn redraw(round: &mut [u32], setup: &[u32], random: &mut Random) {
+    let live: u32 = setup.len() as u32 / 2;
+    for steps in round.chunks_exact_mut(4) {
+        let slot: u32 = random.below(live);
+        steps.copy_from_slice(&[slot, 0, slot, setup[2 * random.below(live) as usize + 1]]);
+    }
+}
+
+/// Serves a script or a churn, whose steps `run` carries out.
+pub fn serve_steps(shape: &str, numbers: &[u32], mut run: impl FnMut(&[u32])) {
     let (setup, round): (&[u32], &[u32]) = numbers[2..].split_at(2 * numbers[1] as usize);
-    script(&mut runs, &mut slots, setup);
-    serve_each(|| script(&mut runs, &mut slots, round));
+    let (mut round, mut random) = (round.to_vec(), Random::new());
+    ready();
+    run(setup);
+    let mut time_round = || {
+        if shape == "churn" {
+            redraw(&mut round, setup, &mut random);
+        }
+        timed(|| run(&round))
+    };
+    serve_rounds(|rounds| (0..rounds).map(|_| time_round()).sum());
+}
+
+pub fn serve_runs(mut runs: impl Runs, shape: &str, numbers: &[u32]) {
+    let mut slots = slots(numbers[0] as usize);
+    serve_steps(shape, numbers, |steps| script(&mut runs, &mut slots, steps));
 }

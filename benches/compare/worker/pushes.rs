@@ -7,7 +7,7 @@ use allocator_api2::alloc::Allocator;
 use allocator_api2::vec::Vec;
 use segpool::{MemoryPool, PoolAllocator};
 
-use super::{ready, serve_each};
+use super::protocol::{ready, serve_each};
 
 /// Takes the allocator as `dyn`, so that every contestant runs the very same machine code between
 /// its twenty or so calls.

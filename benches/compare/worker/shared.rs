@@ -92,7 +92,7 @@ impl<A: Shared> Chunks for Via<A> {
 
 fn serve_one<A: Shared>(shape: &str, numbers: &[u32]) {
     match shape {
-        "script" => serve_runs(Via::<A>::default(), numbers),
+        "script" => serve_runs(Via::<A>::default(), shape, numbers),
         _ => serve_threads::<Via<A>>(shape, numbers),
     }
 }

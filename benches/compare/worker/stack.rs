@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use segpool::{MemoryPool, PoolBox};
 
-use super::{ready, serve_each};
+use super::protocol::{ready, serve_each};
 
 /// `push` links a new node above the given top; `pop` unlinks one and returns its tag.
 #[inline(never)]

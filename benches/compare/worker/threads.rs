@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::thread;
 
 use super::loops::{Chunks, batch, slots};
-use super::{ready, serve_rounds};
+use super::protocol::{ready, serve_rounds, timed};
 
 /// Batches that may be on their way from the producer to the consumer.
 const TRAYS: usize = 4;
@@ -56,8 +56,8 @@ pub fn serve_threads<C: Chunks<Handle = NonNull<u8>> + Default>(shape: &str, num
     let trays: [Tray; TRAYS] = std::array::from_fn(tray);
     ready();
     match shape {
-        "nodes" => serve_rounds(|rounds| nodes::<C>(numbers[0], rounds, &numbers[1..])),
-        "handoff" => serve_rounds(|rounds| handoff::<C>(rounds, &trays)),
+        "nodes" => serve_rounds(|rounds| timed(|| nodes::<C>(numbers[0], rounds, &numbers[1..]))),
+        "handoff" => serve_rounds(|rounds| timed(|| handoff::<C>(rounds, &trays))),
         _ => panic!("no shape {shape}"),
     }
 }

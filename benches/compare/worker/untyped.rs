@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use segpool::Pool;
+use segpool::{Heap, Pool, UserAllocator};
 
 use super::loops::{Chunks, Runs, written};
 
@@ -42,9 +42,9 @@ impl Chunks for Ordered {
     }
 }
 
-pub struct PoolRuns<const CHUNK: usize>(pub Pool);
+pub struct OrderedRuns<const CHUNK: usize, A: UserAllocator = Heap>(pub Pool<A>);
 
-impl<const CHUNK: usize> Runs for PoolRuns<CHUNK> {
+impl<const CHUNK: usize, A: UserAllocator> Runs for OrderedRuns<CHUNK, A> {
     #[inline]
     fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {
         self.0.ordered_malloc_n(bytes.div_ceil(CHUNK))

@@ -1,0 +1,116 @@
+//! Builds the workers that are programs of their own, in the target folder.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Recipe {
+    /// `peers/worker.cpp`, with this library.
+    Cpp(&'static str),
+    /// The `programs` crate, with this global allocator.
+    Global(&'static str),
+    /// This benchmark as it was at a git revision.
+    Revision(String),
+}
+
+impl Recipe {
+    /// Where the worker is, or `None` after saying why there is none.
+    pub fn program(&self, build: bool) -> Option<PathBuf> {
+        let (kind, name): (&str, &str) = match self {
+            Self::Cpp(library) => ("cpp", library),
+            Self::Global(library) => ("global", library),
+            Self::Revision(revision) => ("revision", revision),
+        };
+        let program = Path::new(FOLDER).join(format!("{kind}-{}", name.replace('/', "-")));
+        let outcome: Outcome = match self {
+            _ if !build && program.exists() => Ok(()),
+            _ if !build => Err("it has not been built; run once without --no-build".into()),
+            Self::Cpp(library) => cpp(library, &program),
+            Self::Global(library) => global(library, &program),
+            Self::Revision(revision) => at_revision(revision, &program),
+        };
+        let Err(cause) = outcome else {
+            return Some(program);
+        };
+        eprintln!("Leaving out {name}: {cause}");
+        match name {
+            "boost" => eprintln!("  On Debian it needs: g++ libboost1.81-dev"),
+            "mimalloc" | "jemalloc" => eprintln!("  On Debian it needs: g++ lib{name}-dev"),
+            _ => {}
+        }
+        None
+    }
+}
+
+/// What `command` printed, or the first error that it reported.
+fn run(command: &mut Command) -> Outcome<String> {
+    let output = command
+        .output()
+        .map_err(|error| format!("{}: {error}", command.get_program().to_string_lossy()))?;
+    if output.status.success() {
+        return Ok(String::from_utf8(output.stdout)?);
+    }
+    let errors = String::from_utf8_lossy(&output.stderr);
+    let first = errors.lines().find(|line| line.contains("error"));
+    Err(first.unwrap_or(errors.trim()).into())
+}
+
+fn cpp(library: &str, program: &Path) -> Outcome {
+    let sources: PathBuf = Path::new(ROOT).join("benches/compare/peers");
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let mut files = fs::read_dir(&sources)?.flatten().map(|file| file.path());
+    if files.all(|source| modified(&source) < modified(program)) {
+        return Ok(());
+    }
+    let flags: &[&str] = match library {
+        "boost" => &["-DWITH_BOOST"],
+        "mimalloc" => &["-DWITH_MIMALLOC", "-lmimalloc"],
+        "jemalloc" => &["-DWITH_JEMALLOC", "-l:libjemalloc_pic.a"],
+        _ => &[],
+    };
+    run(Command::new("g++")
+        .args(["-O3", "-DNDEBUG", "-std=c++17", "-pthread", "-fno-plt"])
+        .arg(sources.join("worker.cpp"))
+        .args(flags)
+        .arg("-o")
+        .arg(program))?;
+    Ok(())
+}
+
+/// Builds the one executable that `arguments` name in `package`, and copies it to `program`.
+fn cargo(package: &Path, arguments: &[&str], program: &Path) -> Outcome {
+    let messages: String = run(Command::new(env!("CARGO"))
+        .current_dir(package)
+        .args(["build", "--quiet", "--release"])
+        .args(arguments)
+        .arg("--message-format=json-render-diagnostics")
+        .arg(format!("--target-dir={FOLDER}/workers")))?;
+    let (_, rest) = (messages.rsplit_once(r#""executable":""#)).ok_or("cargo built no program")?;
+    fs::copy(rest.split('"').next().unwrap_or(rest), program)?;
+    Ok(())
+}
+
+fn global(library: &str, program: &Path) -> Outcome {
+    let package: PathBuf = Path::new(ROOT).join("benches/programs");
+    cargo(&package, &["--features", library], program)
+}
+
+fn at_revision(revision: &str, program: &Path) -> Outcome {
+    let git = |arguments: &[&str]| run(Command::new("git").current_dir(ROOT).args(arguments));
+    let commit: String = git(&["rev-parse", "--verify", &format!("{revision}^{{commit}}")])
+        .map_err(|cause| format!("git finds no such revision ({cause})"))?;
+    let package: String = format!("{FOLDER}/{}", commit.trim());
+    let archive: String = format!("{package}.tar");
+    git(&["archive", "--output", &archive, commit.trim()])?;
+    fs::create_dir_all(&package)?;
+    run(Command::new("tar").args(["-xf", &archive, "-C", &package]))?;
+    let arguments = ["--bench=compare", "--features=allocator-api2"];
+    cargo(Path::new(&package), &arguments, program)
+}
