@@ -3,28 +3,50 @@
 #[cfg(target_has_atomic = "8")]
 use lock_api::{GuardNoSend, RawMutex};
 
-#[cfg(all(target_has_atomic = "8", feature = "std"))]
-type Spin = spin::mutex::SpinMutex<(), spin::Yield>;
-#[cfg(all(target_has_atomic = "8", not(feature = "std")))]
-type Spin = spin::mutex::SpinMutex<(), spin::Spin>;
+#[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
+type Inner = rustix_futex_sync::RawMutex;
+#[cfg(all(feature = "std", not(any(target_os = "linux", target_os = "android"))))]
+type Inner = spin::mutex::SpinMutex<(), spin::Yield>;
+#[cfg(all(not(feature = "std"), target_has_atomic = "8"))]
+type Inner = spin::mutex::SpinMutex<(), spin::Spin>;
 
-/// A spin lock that never allocates. With `std` a waiting thread yields its time slice.
+/// A lock for threads that never allocates. It is not fair.
 ///
-/// It is not fair and knows nothing of priorities or interrupts; where those matter, supply another
-/// [`Lock`](crate::Lock). On targets with no atomic swap it is not a lock at all, and you must.
+/// With `std` on Linux and Android, a waiter sleeps after a short spin, so it does not starve a
+/// holder of lower priority. With `std` elsewhere it yields its time slice, and without it spins.
+///
+/// An interrupt handler that waits for it waits for ever: use `CriticalSectionLock` there. On targets
+/// with no atomic swap it is not a [`Lock`](crate::Lock) at all.
 #[doc(alias = "default_mutex")]
-#[derive(Debug)]
-pub struct DefaultLock(#[cfg(target_has_atomic = "8")] Spin);
+pub struct DefaultLock(#[cfg(target_has_atomic = "8")] Inner);
+
+#[cfg(target_has_atomic = "8")]
+impl DefaultLock {
+    /// A pool is held for nanoseconds, so retrying beats sleeping. The long pauses leave the holder
+    /// its cache lines for many calls in a row.
+    #[cold]
+    fn wait(&self) {
+        for pauses in [32, 64, 128, 256] {
+            (0..pauses).for_each(|_| core::hint::spin_loop());
+            if self.try_lock() {
+                return;
+            }
+        }
+        RawMutex::lock(&self.0);
+    }
+}
 
 // SAFETY: forwards to a `RawMutex`.
 #[cfg(target_has_atomic = "8")]
 unsafe impl RawMutex for DefaultLock {
-    const INIT: Self = Self(Spin::INIT);
+    const INIT: Self = Self(<Inner as RawMutex>::INIT);
     type GuardMarker = GuardNoSend;
 
     #[inline]
     fn lock(&self) {
-        RawMutex::lock(&self.0);
+        if !self.try_lock() {
+            self.wait();
+        }
     }
 
     #[inline]
@@ -36,5 +58,11 @@ unsafe impl RawMutex for DefaultLock {
     unsafe fn unlock(&self) {
         // SAFETY: the caller's promise.
         unsafe { RawMutex::unlock(&self.0) }
+    }
+}
+
+impl core::fmt::Debug for DefaultLock {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("DefaultLock").finish_non_exhaustive()
     }
 }
