@@ -4,7 +4,7 @@ use crate::measure;
 use crate::options::Options;
 use crate::plot::{self, Axis, Curve, Panel};
 use crate::report::{figure, print_heading, print_line};
-use crate::rows::HEAPS;
+use crate::rows::{HEAPS, Row, Section};
 use crate::work::{Order, Work};
 use crate::workers::Workers;
 
@@ -65,6 +65,27 @@ fn panel(Sweep { title, work, pools }: &Sweep, workers: &Workers) -> Panel {
         x: Axis::decades(LIVE[0].into(), &LIVE_TICKS),
         y: Axis::decades(1.0, &TIME_TICKS),
         curves: curves.filter(|curve| !curve.points.is_empty()).collect(),
+    }
+}
+
+/// The pools' points, as rows.
+pub fn section() -> Section {
+    let mut rows: Vec<Row> = Vec::new();
+    for Sweep { title, work, pools } in SWEEPS {
+        for (live, tick) in LIVE.into_iter().zip(LIVE_TICKS) {
+            rows.extend(pools.iter().map(|&(name, label)| {
+                Row::new(
+                    format!("{title}, {tick} live ({label})"),
+                    move || work(live),
+                    &[name],
+                )
+            }));
+        }
+    }
+    Section {
+        title: "Growth",
+        unit: ("ns", 1.0),
+        rows,
     }
 }
 

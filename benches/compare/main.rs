@@ -35,8 +35,7 @@ use options::Options;
 use rows::Section;
 use workers::Workers;
 
-fn selected_sections(options: &Options) -> Vec<Section> {
-    let mut sections: Vec<Section> = rows::sections();
+fn selected(mut sections: Vec<Section>, options: &Options) -> Vec<Section> {
     sections.retain_mut(|section| {
         let mut rows = std::mem::take(&mut section.rows);
         rows.retain(|row| options.select(&section.name_of(row)));
@@ -57,13 +56,15 @@ fn main() {
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;
     }
-    let options: Options = Options::parse(&arguments);
+    let options: Options = Options::parse();
     let workers: Workers = Workers::new(&options);
-    let sections: Vec<Section> = selected_sections(&options);
+    let sections: Vec<Section> = rows::sections();
     if let Some(revision) = &options.against {
-        return revision::report(revision, &sections, &workers);
+        let sections = sections.into_iter().chain([growth::section()]).collect();
+        revision::report(revision, &selected(sections, &options), &workers);
+        return revision::report_slowest(revision, &options, &workers);
     }
-    for section in &sections {
+    for section in &selected(sections, &options) {
         speed::report(section, &workers);
     }
     resident::report(&options, &workers);

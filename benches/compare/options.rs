@@ -1,46 +1,74 @@
 //! The command line.
 
-use argh::FromArgs;
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
-/// Measures segpool beside its peers, and prints Markdown.
-#[derive(FromArgs)]
 pub struct Options {
-    /// measure only the rows whose names contain one of these
-    #[argh(positional)]
     words: Vec<String>,
-    /// a word must be a row's whole name
-    #[argh(switch)]
     exact: bool,
-    /// print the rows' names and measure nothing
-    #[argh(switch)]
     list: bool,
-    /// one launch of each contestant instead of five, for tuning
-    #[argh(switch)]
-    quick: bool,
-    /// leave out the contestants whose names start with this, such as boost
-    #[argh(option)]
+    /// How often each contestant starts afresh, since memory layout differs each time.
+    pub launches: usize,
     pub without: Vec<String>,
-    /// time segpool against this git revision of itself, instead of the peers
-    #[argh(option)]
     pub against: Option<String>,
-    /// use the peers' and the global allocators' workers as they were last built
-    #[argh(switch)]
-    pub no_build: bool,
+    pub build: bool,
+}
+
+fn command() -> Command {
+    let switch = |name, help| {
+        Arg::new(name)
+            .long(name)
+            .action(ArgAction::SetTrue)
+            .help(help)
+    };
+    let option = |name, value, help| Arg::new(name).long(name).value_name(value).help(help);
+    Command::new("compare")
+        .bin_name("cargo bench --bench compare --")
+        .about("Measures segpool beside its peers, and prints Markdown")
+        .args([
+            Arg::new("WORD")
+                .num_args(1..)
+                .action(ArgAction::Append)
+                .help("Measure only the rows whose names contain one of these"),
+            switch("exact", "A word must be a row's whole name"),
+            switch("list", "Print the rows' names and measure nothing"),
+            switch("quick", "Launch each contestant once, not five times"),
+            option(
+                "without",
+                "NAME",
+                "Leave out the contestants whose names start so",
+            )
+            .action(ArgAction::Append),
+            option(
+                "against",
+                "REVISION",
+                "Compare with this git revision, not the peers",
+            ),
+            switch("no-build", "Use the other workers as they were last built"),
+            switch("bench", "Cargo adds this").hide(true),
+        ])
 }
 
 impl Options {
-    /// Reads `arguments`, or ends the program with the help or an error.
-    pub fn parse(arguments: &[String]) -> Self {
-        // Cargo adds `--bench`, and argh does not split `--option=value`.
-        let words: Vec<&str> = arguments
-            .iter()
-            .filter(|word| *word != "--bench")
-            .flat_map(|word| word.splitn(2, '='))
-            .collect();
-        Self::from_args(&["cargo bench --"], &words).unwrap_or_else(|exit| {
-            eprintln!("{}", exit.output);
-            std::process::exit(exit.status.is_err().into())
-        })
+    /// Reads the arguments, or ends the program with the help or an error.
+    pub fn parse() -> Self {
+        let matches: ArgMatches = command().get_matches();
+        let all = |name| {
+            matches
+                .get_many(name)
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect()
+        };
+        Self {
+            words: all("WORD"),
+            exact: matches.get_flag("exact"),
+            list: matches.get_flag("list"),
+            launches: if matches.get_flag("quick") { 1 } else { 5 },
+            without: all("without"),
+            against: matches.get_one("against").cloned(),
+            build: !matches.get_flag("no-build"),
+        }
     }
 
     /// Whether to measure the row called `name`. Under `--list` it prints the name instead.
@@ -51,10 +79,5 @@ impl Options {
             println!("{name}");
         }
         wanted && !self.list
-    }
-
-    /// How often each contestant starts afresh, since memory layout differs each time.
-    pub fn launches(&self) -> usize {
-        if self.quick { 1 } else { 5 }
     }
 }

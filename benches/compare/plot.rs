@@ -74,7 +74,7 @@ fn stroke(label: &str) -> String {
         "segpool" | "segpool, plain" => ("#0072b2", 3.5, "none"),
         "segpool, ordered" => ("#56b4e9", 3.5, "none"),
         "Boost" => ("#d55e00", 3.5, "none"),
-        "mimalloc" => ("#009e73", 1.5, "none"),
+        "mimalloc" => ("#009e73", 1.5, "7 3"),
         "jemalloc" => ("#cc79a7", 1.5, "none"),
         "glibc" => ("#555555", 1.5, "none"),
         "rlsf" => ("#e69f00", 1.5, "none"),

@@ -118,8 +118,8 @@ fn panel(row: &Row, histories: &[Option<Vec<Resident>>]) -> Panel {
     ticks.extend(sizes.map(|(n, size)| (f64::from(n) + 0.5, size.to_string())));
     ticks.extend([(phases + 0.6, "trim".into()), (phases + 2.0, String::new())]);
     Panel {
-        title: row.title.clone(),
-        x_title: "the run, by the size in use (bytes)",
+        title: row.title[..1].to_uppercase() + &row.title[1..],
+        x_title: "time, marked by the size in use (bytes)",
         x: Axis::linear(ticks),
         y: Axis::linear(heights.map(|mib| (mib, format!("{mib} MiB"))).collect()),
         curves,

@@ -1,13 +1,14 @@
 //! The timed rows against an earlier revision, whose worker takes turns with today's.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
-use crate::measure;
+use crate::options::Options;
 use crate::process::Process;
 use crate::report::{figure, name, print_heading, print_line, ratio};
 use crate::rows::Section;
 use crate::work::Work;
 use crate::workers::Workers;
+use crate::{measure, slowest};
 
 /// How our contestants' names start.
 const OURS: [&str; 9] = [
@@ -22,6 +23,16 @@ const OURS: [&str; 9] = [
     "TwoLevelAllocator",
 ];
 
+/// The revision's benchmark. Without it there is nothing to do, and `workers` has said why.
+fn benchmark(revision: &str, workers: &Workers) -> Command {
+    let worker = workers.command(&format!("{revision}@"));
+    Command::new(
+        worker
+            .unwrap_or_else(|| std::process::exit(1))
+            .get_program(),
+    )
+}
+
 fn serves(contestant: &str, work: &Work, workers: &Workers) -> bool {
     let Some(mut command) = workers.command(contestant) else {
         return false;
@@ -34,9 +45,11 @@ fn serves(contestant: &str, work: &Work, workers: &Workers) -> bool {
 
 /// Leaves out the contestants that the revision's own worker lacks.
 pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
-    if workers.command(&format!("{revision}@")).is_none() {
-        std::process::exit(1);
+    if sections.is_empty() {
+        return;
     }
+    // Fails before the table starts.
+    benchmark(revision, workers);
     let columns = ["", "ns", "ns then", "Ratio", "KiB", "KiB then"];
     print_heading(&format!("Against {revision}"), "Work", &columns);
     for section in sections {
@@ -65,6 +78,29 @@ pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
                 ];
                 print_line(&section.name_of(row), &cells);
             }
+        }
+    }
+}
+
+/// These calls are timed outside the workers, so this reads the revision's own table.
+pub fn report_slowest(revision: &str, options: &Options, workers: &Workers) {
+    let times = slowest::times(options);
+    if times.is_empty() {
+        return;
+    }
+    let no_peers =
+        ["boost", "glibc", "mimalloc", "jemalloc"].map(|peer| format!("--without={peer}"));
+    let output = benchmark(revision, workers)
+        .args(["--bench", slowest::SECTION])
+        .args(no_peers)
+        .output();
+    let table = String::from_utf8(output.expect("a benchmark").stdout).expect("text");
+    let heading: String = format!("{} against {revision}", slowest::SECTION);
+    print_heading(&heading, "Calls", &["µs", "µs then", "Ratio"]);
+    for (title, now) in times {
+        let cell = table.split_once(&format!("| {title} | "));
+        if let Some(then) = cell.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()) {
+            print_line(title, &[figure(now), figure(then), ratio(now, then)]);
         }
     }
 }

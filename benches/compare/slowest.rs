@@ -10,6 +10,7 @@ use crate::options::Options;
 use crate::report::{figure, print_heading, print_line};
 use crate::work::{Order, Work, permutation};
 
+pub const SECTION: &str = "Slowest call";
 const LIVE: u32 = 1_000_000;
 /// A scenario makes the same calls each time. Each call's best time leaves out interruptions.
 const REPEATS: usize = 5;
@@ -90,7 +91,8 @@ fn replaced_runs(watch: &mut Stopwatch) {
     }
 }
 
-pub fn report(options: &Options) {
+/// The title and the slowest call's microseconds, for each scenario that is selected.
+pub fn times(options: &Options) -> Vec<(&'static str, f64)> {
     type Scenario = fn(&mut Stopwatch);
     let scenarios: [(&str, Scenario); 7] = [
         ("`malloc`, growing to 1,000,000 chunks", growing),
@@ -107,12 +109,7 @@ pub fn report(options: &Options) {
             replaced_runs,
         ),
     ];
-    let mut scenarios = Vec::from(scenarios);
-    scenarios.retain(|(title, _)| options.select(&format!("Slowest call: {title}")));
-    if !scenarios.is_empty() {
-        print_heading("Slowest call", "Calls", &["Slowest, µs"]);
-    }
-    for (title, scenario) in scenarios {
+    let slowest = |scenario: Scenario| {
         let times = (0..REPEATS).map(|_| {
             let mut watch: Stopwatch = Stopwatch::default();
             scenario(&mut watch);
@@ -120,7 +117,21 @@ pub fn report(options: &Options) {
         });
         let best =
             times.reduce(|best, next| best.into_iter().zip(next).map(|(a, b)| a.min(b)).collect());
-        let slowest: Duration = best.into_iter().flatten().max().unwrap_or_default();
-        print_line(title, &[figure(slowest.as_secs_f64() * 1e6)]);
+        best.into_iter().flatten().max().unwrap_or_default()
+    };
+    scenarios
+        .into_iter()
+        .filter(|(title, _)| options.select(&format!("{SECTION}: {title}")))
+        .map(|(title, scenario)| (title, slowest(scenario).as_secs_f64() * 1e6))
+        .collect()
+}
+
+pub fn report(options: &Options) {
+    let times = times(options);
+    if !times.is_empty() {
+        print_heading(SECTION, "Calls", &["Slowest, µs"]);
+    }
+    for (title, microseconds) in times {
+        print_line(title, &[figure(microseconds)]);
     }
 }

@@ -36,7 +36,7 @@ fn recipe(contestant: &str) -> Option<Recipe> {
 impl<'a> Workers<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
-            launches: options.launches(),
+            launches: options.launches,
             options,
             built: RefCell::default(),
         }
@@ -51,7 +51,7 @@ impl<'a> Workers<'a> {
         let program: PathBuf = match recipe(contestant) {
             None => std::env::current_exe().expect("this program"),
             Some(recipe) => (self.built.borrow_mut().entry(recipe))
-                .or_insert_with_key(|recipe| recipe.program(!self.options.no_build))
+                .or_insert_with_key(|recipe| recipe.program(self.options.build))
                 .clone()?,
         };
         let mut command: Command = Command::new(program);
