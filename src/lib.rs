@@ -18,9 +18,12 @@ mod block;
 mod compile_fail;
 mod error;
 mod fault;
+mod index;
 #[cfg(all(doctest, feature = "std", feature = "allocator-api2"))]
 mod manual;
 mod pool;
+#[cfg(feature = "alloc")]
+mod range;
 mod shared;
 mod source;
 mod storage;
@@ -35,7 +38,10 @@ pub use lock_api;
 pub use allocators::*;
 pub use block::*;
 pub use error::*;
+pub use index::*;
 pub use pool::*;
+#[cfg(feature = "alloc")]
+pub use range::*;
 pub use shared::*;
 pub use source::*;
 pub use storage::*;

@@ -2,7 +2,8 @@
 
 use core::ptr::NonNull;
 
-use super::Block;
+use super::trailer::Block;
+use crate::index::Index;
 
 /// Where one block of a pool lies: its chunks first, then its trailer.
 ///
@@ -17,11 +18,11 @@ pub struct PodPtr {
 }
 
 impl PodPtr {
-    pub(crate) fn new(block: Block, alloc_size: usize) -> Self {
+    pub(super) fn new(block: Block<'_>, alloc_size: usize) -> Self {
         Self {
             begin: block.start(),
-            chunks: block.chunks(),
-            element_size: block.chunks() * alloc_size,
+            chunks: block.units(),
+            element_size: block.units() * alloc_size,
             total_size: block.layout().size(),
         }
     }

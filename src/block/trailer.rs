@@ -1,4 +1,4 @@
-//! The layout of a block, and the handle that reaches its bookkeeping.
+//! A block's bookkeeping, and the two handles that reach it.
 //!
 //! ```text
 //! chunks | Trailer | bitmap, lowest level first | summary
@@ -6,29 +6,44 @@
 
 use core::alloc::Layout;
 use core::cell::Cell;
+use core::marker::PhantomData;
 use core::ops::Deref;
 use core::ptr::NonNull;
 use core::slice;
 
-use super::index::{Bitmap, Bound, Group, Shape, Summary, Word};
-use crate::storage::tree;
+use crate::index::lanes::{Bound, Group};
+use crate::index::{Bitmap, Extent, Index, Shape, Summary, Word};
+
+/// Notes on a block that spare a sweep from visiting every other. A set of the constants below.
+pub(super) type Marks = u8;
+
+/// It has gained free chunks since it was last checked for being empty.
+pub(super) const FREED_INTO: Marks = 1;
+/// It was empty when it was last checked.
+pub(super) const WAS_EMPTY: Marks = 2;
+/// It has gained free chunks since it was last trimmed.
+pub(super) const UNTRIMMED: Marks = 4;
+/// What a free sets.
+pub(super) const CHANGED: Marks = FREED_INTO | UNTRIMMED;
+
+/// The PODptr link, to the block with the next higher address. Links 0 and 1 are the tree's.
+pub(super) const NEXT: usize = 2;
 
 /// The fixed part of a block's bookkeeping.
 #[repr(C, align(8))]
-pub(crate) struct Trailer {
+pub(super) struct Trailer {
     start: NonNull<u8>,
     chunks: usize,
-    /// The PODptr link: the block with the next higher address.
-    pub(super) next: Cell<Option<Block>>,
-    children: [Cell<Option<Block>>; 2],
-    /// The largest bound in this block's summary.
-    pub(super) bound: Cell<Bound>,
+    /// Invariant: while a `Block` can reach this trailer, they lead to blocks with the same owner.
+    links: [Cell<Option<NonNull<Trailer>>>; 3],
+    /// The largest leaf of this block's summary.
+    bound: Cell<Bound>,
     /// The largest `bound` among this block and those below it in the tree.
     pub(super) subtree_bound: Cell<Bound>,
     /// The chunks below this one are in use by no one, and stay so until the pool is reset.
     pub(super) retired: Cell<usize>,
-    /// In checked builds, no chunk from this one up has ever been in use.
-    pub(crate) handed_out: Cell<usize>,
+    /// In checked builds, no chunk from this one up has ever been in use. It saturates.
+    pub(super) handed_out: Cell<u32>,
     bitmap_words: u32,
     summary_groups: u32,
     first_leaf: u32,
@@ -36,165 +51,164 @@ pub(crate) struct Trailer {
     align_log2: u8,
     /// The bytes of the block after the index.
     padding: u8,
-    height: Cell<u8>,
+    pub(super) height: Cell<u8>,
+    pub(super) marks: Cell<Marks>,
+    /// The `marks` of this block and of those below it in the tree.
+    pub(super) subtree_marks: Cell<Marks>,
 }
 
 // The index adds up to 48 bytes more than its 2 bits a chunk, and the promise is 128 a block.
 static_assertions::const_assert!(size_of::<Trailer>() <= 80);
 
-/// Room for aligning the trailer. Every block has it, so that no two chunk counts share a layout.
-const MOST_PADDING: usize = align_of::<Trailer>().saturating_sub(align_of::<*const u8>());
-
-/// The most chunks in a block, so that the sizes of its index fit the trailer's fields.
-pub(crate) const MOST_CHUNKS: usize = (1usize << 30).saturating_mul(Word::BITS as usize);
-
-/// The words of the bitmap, and the groups and shape of the summary, for `chunks` chunks.
-#[inline]
-const fn index_sizes(chunks: usize) -> (usize, usize, Shape) {
-    let leaves: usize = chunks.div_ceil(Word::BITS as usize);
-    let shape: Shape = Shape::new(leaves);
-    (Bitmap::all_words_for(chunks), shape.groups(leaves), shape)
-}
-
 /// The bytes after the chunks.
 #[inline]
-const fn trailer_size(bitmap_words: usize, groups: usize) -> usize {
-    size_of::<Trailer>() + bitmap_words * size_of::<Word>() + groups * size_of::<Group>()
+pub(super) const fn bookkeeping(index: Extent) -> usize {
+    size_of::<Trailer>() + index.bytes()
 }
 
-/// The layout of a block of `chunks` chunks, unless it overflows.
-#[inline]
-pub(crate) const fn block_layout(chunks: usize, alloc_size: usize, align: usize) -> Option<Layout> {
-    let Some(bytes) = chunks.checked_mul(alloc_size) else {
-        return None;
-    };
-    if bytes > isize::MAX.unsigned_abs() {
-        return None;
-    }
-    let (bitmap_words, groups, _) = index_sizes(chunks);
-    let size: usize = bytes + MOST_PADDING + trailer_size(bitmap_words, groups);
-    let align: usize = if align > align_of::<Trailer>() {
-        align
-    } else {
-        align_of::<Trailer>()
-    };
-    match Layout::from_size_align(size, align) {
-        Ok(layout) => Some(layout),
-        Err(_) => None,
-    }
-}
-
-/// The most chunks that a block of at most `bytes` bytes can have.
-pub(crate) const fn chunks_in(bytes: usize, alloc_size: usize, align: usize) -> usize {
-    let (mut fits, mut most): (usize, usize) = (0, bytes / alloc_size);
-    while fits < most {
-        let middle: usize = most - (most - fits) / 2;
-        match block_layout(middle, alloc_size, align) {
-            Some(layout) if layout.size() <= bytes => fits = middle,
-            _ => most = middle - 1,
-        }
-    }
-    fits
-}
-
-/// A handle to a block.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Block {
+/// The one handle that owns a block. Dropping it leaks the block.
+pub(crate) struct OwnedBlock {
     /// Invariant: derives from the block's own pointer and points at a `Trailer` followed by an
-    /// initialised index, which are only ever reached through shared references. No handle is used
-    /// after its block has gone back to the source.
+    /// initialised index, which are only ever reached through shared references.
     trailer: NonNull<Trailer>,
 }
 
-impl Block {
+impl OwnedBlock {
     /// Writes the bookkeeping of a block in which no chunk is free yet.
     ///
     /// # Safety
-    /// `start` is ours and fits `layout`, which `block_layout` gave for `chunks`, and
-    /// those are at most `MOST_CHUNKS`. The caller
-    /// upholds the invariant on `trailer`.
+    /// `start` fits `layout`, which `block_layout` gave for `chunks`, at most `MOST_CHUNKS`. The
+    /// memory is the handle's for as long as that is used.
     #[inline]
     pub(crate) unsafe fn new(start: NonNull<u8>, chunks: usize, layout: Layout) -> Self {
-        let (bitmap_words, groups, shape) = index_sizes(chunks);
-        let size: usize = trailer_size(bitmap_words, groups);
-        let padding: usize = (layout.size() - size) % align_of::<Trailer>();
-        // SAFETY: `layout` ends with room for `size` bytes of bookkeeping, aligned for a `Trailer`.
-        let trailer: NonNull<Trailer> = unsafe { start.add(layout.size() - size - padding) }.cast();
-        let fields: Trailer = Trailer {
+        let index = Extent::of(chunks);
+        let room = layout.size() - bookkeeping(index);
+        let padding = room % align_of::<Trailer>();
+        // SAFETY: `layout` ends with room for the bookkeeping, aligned for a `Trailer`.
+        let trailer: NonNull<Trailer> = unsafe { start.add(room - padding) }.cast();
+        let fields = Trailer {
             start,
             chunks,
-            next: Cell::new(None),
-            children: [Cell::new(None), Cell::new(None)],
+            links: Default::default(),
             bound: Cell::new(0),
             subtree_bound: Cell::new(0),
             retired: Cell::new(0),
             handed_out: Cell::new(0),
-            bitmap_words: bitmap_words as u32,
-            summary_groups: groups as u32,
-            first_leaf: shape.first_leaf as u32,
-            unused_lanes: shape.unused_lanes as u8,
+            bitmap_words: index.words as u32,
+            summary_groups: index.groups as u32,
+            first_leaf: index.shape.first_leaf as u32,
+            unused_lanes: index.shape.unused_lanes as u8,
             align_log2: layout.align().trailing_zeros() as u8,
             padding: padding as u8,
             height: Cell::new(1),
+            marks: Cell::new(CHANGED),
+            subtree_marks: Cell::new(CHANGED),
         };
         // SAFETY: those bytes are ours.
         unsafe { trailer.write(fields) };
-        let block: Self = Self { trailer };
+        let owned = Self { trailer };
         // SAFETY: the index takes up the rest of them, and all zeroes is an empty one.
         unsafe {
-            block
+            owned
+                .block()
                 .words()
                 .cast::<u8>()
-                .write_bytes(0, size - size_of::<Trailer>())
+                .write_bytes(0, index.bytes())
         };
-        block
+        owned
+    }
+
+    /// Owns again what `into_block` gave up, and cuts its links.
+    ///
+    /// # Safety
+    /// Neither `block` nor any copy of it or link to it is used again.
+    #[inline]
+    pub(super) unsafe fn from_block(block: Block<'static>) -> Self {
+        block.links.iter().for_each(|link| link.set(None));
+        Self {
+            trailer: block.trailer,
+        }
+    }
+
+    /// A handle that lasts until `from_block`.
+    #[inline]
+    pub(super) fn into_block(self) -> Block<'static> {
+        Block {
+            trailer: self.trailer,
+            owner: PhantomData,
+        }
     }
 
     #[inline]
-    pub(crate) fn start(self) -> NonNull<u8> {
-        self.start
+    pub(super) fn block(&self) -> Block<'_> {
+        Block {
+            trailer: self.trailer,
+            owner: PhantomData,
+        }
     }
 
     #[inline]
-    pub(crate) fn chunks(self) -> usize {
-        self.chunks
-    }
-
-    #[inline]
-    pub(crate) fn retired(self) -> usize {
-        self.retired.get()
-    }
-
-    /// Whether `address` lies between the block's first byte and its trailer.
-    #[inline]
-    pub(super) fn spans(self, address: usize) -> bool {
-        let start: usize = self.start.addr().get();
-        address.wrapping_sub(start) < self.trailer.addr().get() - start
+    pub(crate) fn chunks(&self) -> usize {
+        self.block().chunks
     }
 
     /// The layout that the block was requested with.
     #[inline]
-    pub(crate) fn layout(self) -> Layout {
-        let size: usize = self.trailer.addr().get() - self.start.addr().get()
-            + trailer_size(self.bitmap_words as usize, self.summary_groups as usize)
-            + usize::from(self.padding);
-        // SAFETY: this undoes what `new` did to a valid layout.
+    pub(crate) fn layout(&self) -> Layout {
+        self.block().layout()
+    }
+
+    /// The source's pointer.
+    #[inline]
+    pub(crate) fn into_start(self) -> NonNull<u8> {
+        self.block().start
+    }
+}
+
+/// A borrowed block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Block<'a> {
+    /// Invariant: as in `OwnedBlock`, for all of `'a`.
+    trailer: NonNull<Trailer>,
+    owner: PhantomData<&'a Trailer>,
+}
+
+impl Block<'_> {
+    #[inline]
+    pub(super) fn start(self) -> NonNull<u8> {
+        self.start
+    }
+
+    #[inline]
+    pub(super) fn address(self) -> usize {
+        self.start.addr().get()
+    }
+
+    /// The bytes between the block's first and its trailer.
+    #[inline]
+    pub(super) fn span(self) -> usize {
+        self.trailer.addr().get() - self.address()
+    }
+
+    /// The layout that the block was requested with.
+    #[inline]
+    pub(super) fn layout(self) -> Layout {
+        let size = self.span() + bookkeeping(self.extent()) + usize::from(self.padding);
+        // SAFETY: this undoes what `OwnedBlock::new` did to a valid layout.
         unsafe { Layout::from_size_align_unchecked(size, 1 << self.align_log2) }
     }
 
-    /// The block with the next higher address.
     #[inline]
-    pub(crate) fn next(self) -> Option<Self> {
-        self.next.get()
+    pub(super) fn link(self, link: usize) -> Option<Self> {
+        let trailer = self.links[link].get()?;
+        Some(Self { trailer, ..self })
     }
 
-    /// What `subtree_bound` should be, given that the children's are right.
+    /// # Safety
+    /// The caller owns both blocks, and upholds the invariant on `links`.
     #[inline]
-    pub(super) fn bound_with_children(self) -> Bound {
-        let children = self.children.iter().filter_map(Cell::get);
-        children
-            .map(|child| child.subtree_bound.get())
-            .fold(self.bound.get(), Bound::max)
+    pub(super) unsafe fn set_link(self, link: usize, to: Option<Self>) {
+        self.links[link].set(to.map(|block| block.trailer));
     }
 
     /// The bitmap's first word.
@@ -205,35 +219,19 @@ impl Block {
     }
 
     #[inline(always)]
-    pub(super) fn bitmap(&self) -> Bitmap<'_> {
-        let first: *const Cell<Word> = self.words().as_ptr().cast();
-        // SAFETY: the invariant on `trailer`.
-        Bitmap::new(
-            unsafe { slice::from_raw_parts(first, self.bitmap_words as usize) },
-            self.chunks,
-        )
-    }
-
-    #[inline(always)]
-    pub(super) fn summary(&self) -> Summary<'_> {
-        let shape: Shape = Shape {
-            first_leaf: self.first_leaf as usize,
-            unused_lanes: self.unused_lanes.into(),
-        };
-        let first: *const Group = self
-            .words()
-            .as_ptr()
-            .wrapping_add(self.bitmap_words as usize)
-            .cast();
-        // SAFETY: the invariant on `trailer`; the summary follows the bitmap.
-        Summary::new(
-            unsafe { slice::from_raw_parts(first, self.summary_groups as usize) },
-            shape,
-        )
+    fn extent(self) -> Extent {
+        Extent {
+            words: self.bitmap_words as usize,
+            groups: self.summary_groups as usize,
+            shape: Shape {
+                first_leaf: self.first_leaf as usize,
+                unused_lanes: self.unused_lanes.into(),
+            },
+        }
     }
 }
 
-impl Deref for Block {
+impl Deref for Block<'_> {
     type Target = Trailer;
 
     #[inline]
@@ -243,24 +241,31 @@ impl Deref for Block {
     }
 }
 
-impl tree::Node for Block {
+impl Index for Block<'_> {
     #[inline]
-    fn address(&self) -> usize {
-        self.start.addr().get()
+    fn units(self) -> usize {
+        self.chunks
+    }
+
+    #[inline(always)]
+    fn bitmap(&self) -> Bitmap<'_> {
+        let first: *const Cell<Word> = self.words().as_ptr().cast();
+        // SAFETY: the invariant on `trailer`.
+        let words = unsafe { slice::from_raw_parts(first, self.extent().words) };
+        Bitmap::new(words, self.chunks)
+    }
+
+    #[inline(always)]
+    fn summary(&self) -> Summary<'_> {
+        let index = self.extent();
+        let first: *const Group = self.words().as_ptr().wrapping_add(index.words).cast();
+        // SAFETY: the invariant on `trailer`; the summary follows the bitmap.
+        let groups = unsafe { slice::from_raw_parts(first, index.groups) };
+        Summary::new(groups, index.shape)
     }
 
     #[inline]
-    fn children(&self) -> &[Cell<Option<Self>>; 2] {
-        &self.children
-    }
-
-    #[inline]
-    fn height(&self) -> &Cell<u8> {
-        &self.height
-    }
-
-    #[inline]
-    fn summarise(&self) {
-        self.subtree_bound.set(self.bound_with_children());
+    fn bound(&self) -> &Cell<Bound> {
+        &self.bound
     }
 }

@@ -1,20 +1,56 @@
 //! How large the next block is, and the account of what is held from the source.
 
 use core::alloc::Layout;
-use core::ptr::NonNull;
 
-use crate::block::{Block, MOST_CHUNKS, block_layout, chunks_in};
+use crate::block::{MOST_CHUNKS, OwnedBlock, block_layout, chunks_in};
 use crate::source::Meter;
 use crate::{ConfigError, PoolConfig, UserAllocator, storage};
 
-/// Boost's `next_size` rules, and the only place that takes or returns a block.
+/// What some blocks come to, in the two measures that have a limit.
+#[derive(Clone, Copy)]
+pub(super) struct Holding {
+    pub(super) chunks: usize,
+    pub(super) bytes: usize,
+}
+
+impl Holding {
+    pub(super) const NONE: Self = Self {
+        chunks: 0,
+        bytes: 0,
+    };
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self {
+            chunks: self.chunks.saturating_add(other.chunks),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
+    }
+
+    pub(super) fn less(self, other: Self) -> Self {
+        Self {
+            chunks: self.chunks.saturating_sub(other.chunks),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+}
+
+/// What a new block should be.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    /// The chunks to ask for first, and the fewest that will do.
+    pub(super) wanted: usize,
+    pub(super) least: usize,
+    /// A power of two, on top of the chunks' own alignment.
+    pub(super) align: usize,
+}
+
+/// Boost's `next_size` rules, and the limits.
 pub(crate) struct Growth {
     /// Invariant: valid. Its `next_size` is the one that release and purge go back to.
     config: PoolConfig,
     alloc_size: usize,
     next_size: usize,
     meter: Meter,
-    chunks_held: usize,
 }
 
 impl Growth {
@@ -26,7 +62,6 @@ impl Growth {
             alloc_size,
             next_size: 0,
             meter: Meter::ZERO,
-            chunks_held: 0,
         };
         if let Err(error) = growth.set_next_size(config.next_size) {
             growth
@@ -52,8 +87,29 @@ impl Growth {
         self.next_size
     }
 
-    pub(crate) fn meter(&self) -> Meter {
-        self.meter
+    pub(crate) fn bytes_held(&self) -> usize {
+        self.meter.held
+    }
+
+    pub(super) fn peak_bytes_held(&self) -> usize {
+        self.meter.peak
+    }
+
+    /// The alignment that every chunk has.
+    #[inline]
+    pub(crate) fn align(&self) -> usize {
+        self.config.align.max(align_of::<*const u8>())
+    }
+
+    /// The chunks that `n` elements need; on overflow, more than any block has.
+    #[inline]
+    pub(super) fn chunks_for(&self, n: usize) -> usize {
+        if self.config.requested_size == self.alloc_size {
+            n
+        } else {
+            n.checked_mul(self.config.requested_size)
+                .map_or(usize::MAX, |bytes| bytes.div_ceil(self.alloc_size))
+        }
     }
 
     #[inline]
@@ -93,27 +149,45 @@ impl Growth {
 
     /// Makes the next block the size of the first.
     #[inline]
-    pub(crate) fn restart(&mut self) {
+    pub(super) fn restart(&mut self) {
         self.next_size = self.config.next_size;
     }
 
-    /// Gets a block of at least `least` chunks, aligned to `align` as well as for its chunks. After
-    /// each refusal it asks for half as many; if all are refused, nothing has changed.
-    #[inline(always)]
-    pub(crate) fn acquire(
-        &mut self,
-        least: usize,
-        align: usize,
-        source: &mut impl UserAllocator,
-    ) -> Option<Block> {
-        let align: usize = align.max(self.config.align);
-        let room: usize = self.config.byte_limit.saturating_sub(self.meter.held);
-        let allowed: usize = self
-            .config
+    /// Whether the limits allow a block of `chunks` beside `held`.
+    pub(super) fn allows(&self, chunks: usize, held: Holding) -> bool {
+        let room = self.config.byte_limit.saturating_sub(held.bytes);
+        chunks <= self.chunks_allowed(held.chunks)
+            && self
+                .layout(chunks)
+                .is_some_and(|layout| layout.size() <= room)
+    }
+
+    #[inline]
+    fn chunks_allowed(&self, capacity: usize) -> usize {
+        self.config
             .chunk_limit
-            .saturating_sub(self.chunks_held)
-            .min(MOST_CHUNKS);
-        let mut chunks: usize = self.next_size.max(least).min(allowed);
+            .saturating_sub(capacity)
+            .min(MOST_CHUNKS)
+    }
+
+    /// Asks for a block for a pool of `capacity` chunks. After each refusal it asks for half as many.
+    ///
+    /// # Safety
+    /// The block is not used after `source` is gone.
+    #[inline(always)]
+    pub(super) unsafe fn ask(
+        &self,
+        Request {
+            wanted,
+            least,
+            align,
+        }: Request,
+        capacity: usize,
+        source: &mut impl UserAllocator,
+    ) -> Option<OwnedBlock> {
+        let (least, align) = (least.max(1), align.max(self.config.align));
+        let room = self.config.byte_limit.saturating_sub(self.meter.held);
+        let mut chunks = wanted.max(least).min(self.chunks_allowed(capacity));
         while chunks >= least {
             let fitting =
                 block_layout(chunks, self.alloc_size, align).filter(|layout| layout.size() <= room);
@@ -122,11 +196,8 @@ impl Growth {
                 continue;
             };
             if let Some(start) = source.malloc(layout) {
-                self.meter.exchange(0, layout.size());
-                self.chunks_held += chunks;
-                self.next_size = self.size_after(chunks);
-                // SAFETY: the source gave it for this layout, and only `release` ends its life.
-                return Some(unsafe { Block::new(start, chunks, layout) });
+                // SAFETY: the source gave it for this layout, and keeps it valid until it is gone.
+                return Some(unsafe { OwnedBlock::new(start, chunks, layout) });
             }
             if chunks == least {
                 break;
@@ -136,25 +207,29 @@ impl Growth {
         None
     }
 
+    /// Counts a block as held.
     #[inline]
-    fn size_after(&self, chunks: usize) -> usize {
-        match self.config.max_size {
-            0 => chunks * 2,
-            max => (max * self.config.requested_size / self.alloc_size).clamp(chunks, chunks * 2),
-        }
+    pub(super) fn note_taken(&mut self, block: &OwnedBlock) {
+        self.meter.exchange(0, block.layout().size());
     }
 
-    /// Gives `block` back.
-    ///
-    /// # Safety
-    /// `acquire` got it from `source`, and no handle to it is used again.
     #[inline]
-    pub(crate) unsafe fn release(&mut self, block: Block, source: &mut impl UserAllocator) {
-        let (start, layout): (NonNull<u8>, Layout) = (block.start(), block.layout());
-        self.meter.exchange(layout.size(), 0);
-        self.chunks_held -= block.chunks();
-        storage::shadow::reveal(start, block.chunks() * self.alloc_size);
-        // SAFETY: the caller's promise.
-        unsafe { source.free(start, layout) }
+    pub(super) fn note_returned(&mut self, bytes: usize) {
+        self.meter.exchange(bytes, 0);
+    }
+
+    /// Sets `next_size` to what follows a block of `chunks`.
+    #[inline]
+    pub(super) fn double_from(&mut self, chunks: usize) {
+        self.next_size = self.doubling_cap().clamp(chunks, chunks * 2);
+    }
+
+    /// `max_size`, in chunks.
+    #[inline]
+    pub(super) fn doubling_cap(&self) -> usize {
+        match self.config.max_size {
+            0 => usize::MAX,
+            max => max * self.config.requested_size / self.alloc_size,
+        }
     }
 }

@@ -1,19 +1,39 @@
-//! A pool without its source.
+//! A pool without its source, and the calls that need one.
 
+use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
-use super::free_list::FreeList;
-use super::growth::Growth;
-use crate::block::Block;
-use crate::{OutOfMemory, PodPtr, Stats, UserAllocator};
+use super::free_list::{FreeList, report_if_broken};
+use super::growth::{Growth, Holding, Request};
+use crate::block::OwnedBlock;
+use crate::fault::CHECKED;
+use crate::source::pages::{page_size, whole_pages};
+use crate::storage::shadow;
+use crate::{Occupancy, OutOfMemory, PodPtr, Stats, UserAllocator};
 
-/// Everything a pool does, with the source passed in, so that several pools can share one and
-/// freeing needs none. It counts chunks, not elements.
+/// A free list, to which it derefs, and the rules by which that grows. The source is passed in, so
+/// that several pools can share one and freeing needs none. It counts chunks, not elements.
 ///
-/// Its owner passes the same source every time, and disposes of it in the end.
+/// Dropping it leaks the blocks; its owner disposes of them.
 pub(crate) struct RawPool {
-    pub(crate) list: FreeList,
-    pub(crate) growth: Growth,
+    list: FreeList,
+    growth: Growth,
+}
+
+impl Deref for RawPool {
+    type Target = FreeList;
+
+    #[inline(always)]
+    fn deref(&self) -> &FreeList {
+        &self.list
+    }
+}
+
+impl DerefMut for RawPool {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut FreeList {
+        &mut self.list
+    }
 }
 
 impl RawPool {
@@ -25,202 +45,281 @@ impl RawPool {
         }
     }
 
-    /// The chunks that `n` elements need; on overflow, more than any block has.
     #[inline]
-    pub(crate) fn chunks_for(&self, n: usize) -> usize {
-        let (element, chunk): (usize, usize) = (
-            self.growth.config().requested_size,
-            self.growth.alloc_size(),
-        );
-        if element == chunk {
-            n
-        } else {
-            n.checked_mul(element)
-                .map_or(usize::MAX, |bytes| bytes.div_ceil(chunk))
+    pub(crate) fn growth(&self) -> &Growth {
+        &self.growth
+    }
+
+    #[inline]
+    pub(crate) fn growth_mut(&mut self) -> &mut Growth {
+        &mut self.growth
+    }
+
+    /// # Safety
+    /// `source` supplied all the pool's blocks, and stays until the pool has none or is no longer used.
+    #[inline(always)]
+    pub(crate) unsafe fn supplied<'a, A: UserAllocator>(
+        &'a mut self,
+        source: &'a mut A,
+    ) -> Supplied<'a, A> {
+        Supplied { pool: self, source }
+    }
+
+    pub(super) fn holding(&self) -> Holding {
+        Holding {
+            chunks: self.capacity(),
+            bytes: self.growth.bytes_held(),
         }
     }
 
+    pub(crate) fn validate(&self) {
+        self.list.validate();
+        let held: usize = self.blocks().map(|block| block.total_size()).sum();
+        assert_eq!(held, self.growth.bytes_held(), "bytes held");
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let in_use = self.capacity() - self.count_up_to(usize::MAX);
+        Stats {
+            blocks: self.block_count(),
+            capacity: self.capacity(),
+            in_use,
+            bytes_in_use: in_use * self.alloc_size(),
+            bytes_held: self.growth.bytes_held(),
+            peak_bytes_held: self.growth.peak_bytes_held(),
+        }
+    }
+
+    /// Pictures `pools` together.
+    pub(crate) fn occupancy_of<'a>(pools: impl Iterator<Item = &'a Self> + Clone) -> Occupancy {
+        FreeList::occupancy_of(pools.map(|pool| &pool.list))
+    }
+}
+
+/// A pool with its source. Whenever the source is called the pool is whole, so it may panic or never
+/// return.
+pub(crate) struct Supplied<'a, A> {
+    pool: &'a mut RawPool,
+    /// Invariant: as `RawPool::supplied` requires.
+    source: &'a mut A,
+}
+
+impl<A: UserAllocator> Supplied<'_, A> {
     #[inline]
-    pub(crate) fn malloc(&mut self, source: &mut impl UserAllocator) -> Option<NonNull<u8>> {
-        self.list
+    pub(crate) fn malloc(&mut self) -> Option<NonNull<u8>> {
+        self.pool
             .pop_ready()
-            .or_else(|| self.search_or_grow(source))
+            .or_else(|| self.reborrow().search_or_grow())
+    }
+
+    /// For a call that is out of line, so that the two references can stay in registers.
+    #[inline(always)]
+    fn reborrow(&mut self) -> Supplied<'_, A> {
+        Supplied {
+            pool: self.pool,
+            source: self.source,
+        }
     }
 
     #[cold]
-    fn search_or_grow(&mut self, source: &mut impl UserAllocator) -> Option<NonNull<u8>> {
-        self.list.pop().or_else(|| {
-            let block: Block = self.growth.acquire(1, 1, source)?;
-            Some(self.list.add_block_and_pop(block))
-        })
+    fn search_or_grow(mut self) -> Option<NonNull<u8>> {
+        self.pool.pop().or_else(|| self.grow_and_pop())
     }
 
-    /// Takes a run of `chunks` chunks; `None` for 0.
+    /// Adds a block to a pool that has no free chunk, and takes its first.
+    #[inline(always)]
+    pub(super) fn grow_and_pop(&mut self) -> Option<NonNull<u8>> {
+        let block = self.next_block(1, 1)?;
+        Some(self.pool.add_block_and_pop(block))
+    }
+
+    /// Takes the lowest run of `length` chunks; `None` for 0.
     #[inline]
-    pub(crate) fn malloc_run(
-        &mut self,
-        chunks: usize,
-        source: &mut impl UserAllocator,
-    ) -> Option<NonNull<u8>> {
-        self.list
-            .take_run(chunks)
-            .or_else(|| self.grow(chunks, chunks, 1, source))
+    pub(crate) fn ordered_run(&mut self, length: usize) -> Option<NonNull<u8>> {
+        self.pool
+            .take_run(length)
+            .or_else(|| self.reborrow().grow(length, length, 1))
     }
 
-    /// Takes a run of `chunks` chunks aligned to `align`; `None` for 0 or a bad alignment.
-    pub(crate) fn malloc_aligned_run(
-        &mut self,
-        chunks: usize,
-        align: usize,
-        source: &mut impl UserAllocator,
-    ) -> Option<NonNull<u8>> {
+    /// Takes a run of `length` chunks aligned to `align`; `None` for 0 or a bad alignment.
+    pub(crate) fn aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
         if !align.is_power_of_two() {
             return None;
         }
         // A new block has slack, or the quick search would not find it again once it is free.
-        let roomy: usize = self.list.with_slack(chunks, align);
-        self.list
-            .take_aligned_run(chunks, align)
-            .or_else(|| self.grow(chunks, roomy, align, source))
-            .or_else(|| self.list.take_any_aligned_run(chunks, align))
-            .or_else(|| (roomy > chunks).then(|| self.grow(chunks, chunks, align, source))?)
+        let roomy = self.pool.with_slack(length, align);
+        (self.pool.take_aligned_run(length, align))
+            .or_else(|| self.reborrow().grow(length, roomy, align))
+            .or_else(|| self.pool.take_any_aligned_run(length, align))
+            .or_else(|| (roomy > length).then(|| self.reborrow().grow(length, length, align))?)
     }
 
-    /// Adds a block of at least `least` chunks and takes its first `chunks`; `None` for 0.
+    /// Adds a block of at least `least` chunks and takes its first `taken`; `None` for 0.
     #[cold]
-    fn grow(
-        &mut self,
-        chunks: usize,
-        least: usize,
-        align: usize,
-        source: &mut impl UserAllocator,
-    ) -> Option<NonNull<u8>> {
-        if chunks == 0 {
+    fn grow(mut self, taken: usize, least: usize, align: usize) -> Option<NonNull<u8>> {
+        let block = (taken > 0).then(|| self.next_block(least, align))??;
+        Some(self.pool.add_block(block, taken))
+    }
+
+    /// Adds a block and takes its first `taken` chunks. One that is wanted larger than `next_size`
+    /// leaves that alone.
+    pub(super) fn grow_by(&mut self, request: Request, taken: usize) -> Option<NonNull<u8>> {
+        let least = request.least.max(taken);
+        let block = if request.wanted.max(least) <= self.pool.growth.next_size() {
+            self.next_block(least, request.align)
+        } else {
+            self.acquire(Request { least, ..request })
+        }?;
+        Some(self.pool.add_block(block, taken))
+    }
+
+    /// Gets the block that Boost would.
+    #[inline(always)]
+    fn next_block(&mut self, least: usize, align: usize) -> Option<OwnedBlock> {
+        let wanted = self.pool.growth.next_size();
+        let block = self.acquire(Request {
+            wanted,
+            least,
+            align,
+        })?;
+        self.pool.growth.double_from(block.chunks());
+        Some(block)
+    }
+
+    #[inline(always)]
+    fn acquire(&mut self, request: Request) -> Option<OwnedBlock> {
+        // SAFETY: the invariant on `source`.
+        let block = unsafe {
+            self.pool
+                .growth
+                .ask(request, self.pool.capacity(), self.source)
+        }?;
+        // Adding the block sorts the list, which pays for this walk. A refusal would not.
+        let broken = CHECKED.then(|| self.pool.broken_link()).flatten();
+        if broken.is_some() {
+            // SAFETY: the source has just given it.
+            unsafe { self.give_back(block) };
+            report_if_broken(broken);
             return None;
         }
-        self.list.expect_sound_head();
-        let block: Block = self.growth.acquire(least, align, source)?;
-        Some(self.list.add_block(block, chunks))
+        self.pool.growth.note_taken(&block);
+        Some(block)
     }
 
-    /// Changes the length of a run where it lies. Shrinking always succeeds.
-    ///
     /// # Safety
-    /// `first` is `length` chunks of this pool that are in use; any cut off are not used again.
-    pub(crate) unsafe fn resize_run(
-        &mut self,
-        first: NonNull<u8>,
-        length: usize,
-        new_length: usize,
-    ) -> bool {
-        if length > 0 {
-            self.list.expect_in_use(first, length);
-        }
-        if new_length > length {
-            // SAFETY: the caller's promise.
-            return length > 0 && unsafe { self.list.extend_run(first, length, new_length) };
-        }
-        if new_length < length {
-            // SAFETY: the cut lies inside the run.
-            let cut: NonNull<u8> = unsafe { first.add(new_length * self.growth.alloc_size()) };
-            // SAFETY: the caller gives up the chunks from there on.
-            unsafe { self.list.insert_run(cut, length - new_length) };
-        }
-        true
+    /// The source gave `block`, and none of its chunks is used again.
+    #[inline]
+    unsafe fn give_back(&mut self, block: OwnedBlock) {
+        let (layout, bytes) = (
+            block.layout(),
+            block.chunks() * self.pool.growth.alloc_size(),
+        );
+        let start = block.into_start();
+        shadow::reveal(start, bytes);
+        // SAFETY: the block's one owner has just ended, and it remembered the layout.
+        unsafe { self.source.free(start, layout) }
     }
 
-    pub(crate) fn reserve(
-        &mut self,
-        chunks: usize,
-        source: &mut impl UserAllocator,
-    ) -> Result<(), OutOfMemory> {
-        let missing: usize = chunks.saturating_sub(self.list.len());
+    pub(crate) fn reserve(&mut self, chunks: usize) -> Result<(), OutOfMemory> {
+        // Counting may take long, so a hopeless request is refused first.
+        let beyond = chunks.saturating_sub(self.pool.capacity());
+        if beyond > 0 && !self.pool.growth.allows(beyond, self.pool.holding()) {
+            return Err(OutOfMemory(()));
+        }
+        let missing = chunks.saturating_sub(self.pool.count_up_to(chunks));
         if missing > 0 {
-            self.list.expect_sound_head();
-            let block: Block = self
-                .growth
-                .acquire(missing, 1, source)
-                .ok_or(OutOfMemory(()))?;
-            self.list.add_block(block, 0);
+            let block = self.next_block(missing, 1).ok_or(OutOfMemory(()))?;
+            self.pool.add_block(block, 0);
         }
         Ok(())
     }
 
-    /// # Safety
-    /// `source` is the one that supplied the blocks.
-    pub(crate) unsafe fn release_memory(&mut self, source: &mut impl UserAllocator) -> bool {
-        self.list.expect_sound_head();
-        self.growth.restart();
-        let mut released: bool = false;
-        for block in self.list.blocks() {
-            if self.list.remove_if_empty(block) {
-                // SAFETY: the list has forgotten it, and the iterator has moved past it.
-                unsafe { self.growth.release(block, source) };
-                released = true;
+    /// Returns the empty blocks that `goes` picks, lowest first, and says how many bytes that was.
+    pub(super) fn release_if(&mut self, mut goes: impl FnMut(PodPtr) -> bool) -> usize {
+        let (mut from, mut released) = (0, 0);
+        while let Some(empty) = self.pool.sort().empty_block_from(from, false) {
+            let address = empty.begin().addr().get();
+            from = address + 1;
+            if let Some(block) = goes(empty)
+                .then(|| self.pool.remove_empty_block(address))
+                .flatten()
+            {
+                released += empty.total_size();
+                self.pool.growth.note_returned(empty.total_size());
+                // SAFETY: it was the pool's, so the invariant on `source` holds, and it was empty.
+                unsafe { self.give_back(block) };
             }
         }
         released
     }
 
+    /// Returns the empty blocks, apart from some that together take at most `keep_bytes`, and says
+    /// how many bytes that was. `next_size` stays.
+    pub(crate) fn release_empty_blocks(&mut self, mut keep_bytes: usize) -> usize {
+        self.release_if(|block| {
+            let left = keep_bytes.checked_sub(block.total_size());
+            keep_bytes = left.unwrap_or(keep_bytes);
+            left.is_none()
+        })
+    }
+
+    pub(crate) fn release_memory(&mut self) -> bool {
+        self.release_and_restart() > 0
+    }
+
+    fn release_and_restart(&mut self) -> usize {
+        self.pool.sort();
+        self.pool.growth.restart();
+        self.release_empty_blocks(0)
+    }
+
+    /// Returns the empty blocks and discards the free pages of the others; says how many bytes.
+    pub(crate) fn trim(&mut self) -> usize {
+        let (mut trimmed, stride) = (self.release_and_restart(), self.pool.alloc_size());
+        let least = page_size().div_ceil(stride);
+        self.pool.sort().visit_untrimmed(least, |first, length| {
+            if let Some((start, bytes)) = whole_pages(first, length * stride) {
+                shadow::reveal(start, bytes);
+                // SAFETY: the invariant on `source`. Sorted chunks hold no link, and are not in use.
+                trimmed += if unsafe { self.source.discard(start, bytes) } {
+                    bytes
+                } else {
+                    0
+                };
+                shadow::hide(start, bytes);
+            }
+        });
+        trimmed
+    }
+
     /// # Safety
-    /// `source` is the one that supplied the blocks, and no chunk is used again.
-    pub(crate) unsafe fn purge_memory(&mut self, source: &mut impl UserAllocator) -> bool {
-        if self.list.capacity() == 0 {
+    /// No chunk is used again.
+    pub(crate) unsafe fn purge_memory(&mut self) -> bool {
+        if self.pool.capacity() == 0 {
             return false;
         }
-        let blocks = self.list.blocks();
-        self.list.clear();
-        self.growth.restart();
-        // SAFETY: the list has forgotten each, and the iterator has moved past it.
-        blocks.for_each(|block| unsafe { self.growth.release(block, source) });
+        // SAFETY: the list is overwritten next.
+        let blocks = unsafe { self.pool.abandon() };
+        self.pool.list = FreeList::new(self.pool.growth.alloc_size());
+        self.pool.growth.restart();
+        // If the source unwinds, the rest leak and are not counted.
+        self.pool
+            .growth
+            .note_returned(self.pool.growth.bytes_held());
+        // SAFETY: the invariant on `source`, and the caller has done with the chunks.
+        blocks.for_each(|block| unsafe { self.give_back(block) });
         true
     }
 
     /// Like `purge_memory`, without the cost of leaving the pool usable.
     ///
     /// # Safety
-    /// As for `purge_memory`, and the pool is not used again.
+    /// Neither the pool nor any chunk is used again.
     #[inline]
-    pub(crate) unsafe fn dispose(&mut self, source: &mut impl UserAllocator) {
-        // SAFETY: the iterator has moved past each, and nothing else will look.
-        self.list
-            .blocks()
-            .for_each(|block| unsafe { self.growth.release(block, source) });
-    }
-
-    pub(crate) fn is_from(&self, ptr: *const u8) -> bool {
-        self.list.block_of(ptr.addr()).is_some()
-    }
-
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = PodPtr> + use<'_> {
-        self.list
-            .blocks()
-            .map(|block| PodPtr::new(block, self.growth.alloc_size()))
-    }
-
-    /// The lowest block that starts above `address`.
-    pub(crate) fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.list
-            .block_above(address)
-            .map(|block| PodPtr::new(block, self.growth.alloc_size()))
-    }
-
-    pub(crate) fn validate(&self) {
-        self.list.validate();
-        let held: usize = self.blocks().map(|block| block.total_size()).sum();
-        assert_eq!(held, self.growth.meter().held, "bytes held");
-    }
-
-    pub(crate) fn stats(&self) -> Stats {
-        let capacity: usize = self.list.capacity();
-        let in_use: usize = capacity - self.list.len();
-        Stats {
-            blocks: self.list.blocks().count(),
-            capacity,
-            in_use,
-            bytes_in_use: in_use * self.growth.alloc_size(),
-            bytes_held: self.growth.meter().held,
-            peak_bytes_held: self.growth.meter().peak,
-        }
+    pub(crate) unsafe fn dispose(&mut self) {
+        // SAFETY: the list is part of the pool.
+        let blocks = unsafe { self.pool.abandon() };
+        // SAFETY: the invariant on `source`, and the caller has done with the chunks.
+        blocks.for_each(|block| unsafe { self.give_back(block) });
     }
 }

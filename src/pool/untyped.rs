@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::fmt;
 use core::ptr::NonNull;
 
-use super::{Growth, RawPool};
+use super::{Growth, RunPool};
 use crate::error::or_panic;
 use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
@@ -44,9 +44,7 @@ use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats
 /// bits for each of the block's chunks.
 #[doc(alias = "pool", alias = "BOOST_POOL_VALGRIND")]
 pub struct Pool<A: UserAllocator = Heap> {
-    /// Invariant: all its blocks came from `source`.
-    pub(crate) raw: RawPool,
-    source: A,
+    pool: RunPool<A>,
 }
 
 #[cfg(feature = "alloc")]
@@ -103,8 +101,7 @@ impl<A: UserAllocator> Pool<A> {
     pub fn with_allocator(config: PoolConfig, allocator: A) -> Self {
         // Unwrapping the small part first lets the large one be built in place.
         Self {
-            raw: RawPool::new(or_panic(Growth::new(config))),
-            source: allocator,
+            pool: RunPool::new(or_panic(Growth::new(config)), allocator),
         }
     }
 
@@ -112,9 +109,19 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     pub fn try_with_allocator(config: PoolConfig, allocator: A) -> Result<Self, ConfigError> {
         Ok(Self {
-            raw: RawPool::new(Growth::new(config)?),
-            source: allocator,
+            pool: RunPool::new(Growth::new(config)?, allocator),
         })
+    }
+
+    /// The same pool, counting in chunks.
+    #[inline(always)]
+    pub(crate) fn runs(&mut self) -> &mut RunPool<A> {
+        &mut self.pool
+    }
+
+    #[inline(always)]
+    fn chunks_for(&self, n: usize) -> usize {
+        self.pool.growth().chunks_for(n)
     }
 
     /// Takes the first free chunk, adding a block if there is none. `None` means that no block
@@ -123,7 +130,7 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     #[must_use = "the chunk stays in use until it is freed"]
     pub fn malloc(&mut self) -> Option<NonNull<u8>> {
-        self.raw.malloc(&mut self.source)
+        self.pool.malloc()
     }
 
     /// The same as [`malloc`](Self::malloc), at the same cost: blocks are always kept in order.
@@ -144,8 +151,8 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn ordered_malloc_n(&mut self, n: usize) -> Option<NonNull<u8>> {
-        self.raw
-            .malloc_run(self.raw.chunks_for(n), &mut self.source)
+        let length = self.chunks_for(n);
+        self.pool.supplied().ordered_run(length)
     }
 
     /// Like [`ordered_malloc_n`](Self::ordered_malloc_n), but the run starts at a multiple of
@@ -153,39 +160,28 @@ impl<A: UserAllocator> Pool<A> {
     ///
     /// It uses the lowest free run that is long enough if that has room once aligned, else the
     /// lowest that would have room wherever it began, else a new block that large. Only if that is
-    /// refused does it try every free run.
+    /// refused does it try every free run that is long enough.
     ///
     /// Until then it is logarithmic + n/64, and that again for each block it passes over because
     /// none of the block's chunks is so aligned. No block is passed over if [`PoolConfig::align`]
     /// is at least `align`, or is the largest power of two that divides the chunk size.
     #[must_use = "the run stays in use until it is freed"]
     pub fn ordered_malloc_n_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
-        self.raw
-            .malloc_aligned_run(self.raw.chunks_for(n), align, &mut self.source)
-    }
-
-    /// Takes `chunks` adjacent chunks aligned to `align`, by the cheapest call that can.
-    pub(crate) fn malloc_chunks(&mut self, chunks: usize, align: usize) -> Option<NonNull<u8>> {
-        if align > self.raw.growth.config().align.max(align_of::<usize>()) {
-            self.raw.malloc_aligned_run(chunks, align, &mut self.source)
-        } else if chunks == 1 {
-            self.malloc()
-        } else {
-            self.raw.malloc_run(chunks, &mut self.source)
-        }
+        let length = self.chunks_for(n);
+        self.pool.supplied().aligned_run(length, align)
     }
 
     /// Like [`malloc`](Self::malloc), at the same cost, but never adds a block.
     #[inline]
     #[must_use = "the chunk stays in use until it is freed"]
     pub fn malloc_within_capacity(&mut self) -> Option<NonNull<u8>> {
-        self.raw.list.pop()
+        self.pool.pop()
     }
 
     /// Like [`ordered_malloc_n`](Self::ordered_malloc_n), at the same cost, but never adds a block.
     #[must_use = "the run stays in use until it is freed"]
     pub fn ordered_malloc_n_within_capacity(&mut self, n: usize) -> Option<NonNull<u8>> {
-        self.raw.list.take_run(self.raw.chunks_for(n))
+        self.pool.take_lowest_run(self.chunks_for(n))
     }
 
     /// Frees `chunk`, which becomes the next one handed out. O(1).
@@ -195,8 +191,8 @@ impl<A: UserAllocator> Pool<A> {
     /// the pointer that the pool gave out, not from a reference to part of it.
     #[inline]
     pub unsafe fn free(&mut self, chunk: NonNull<u8>) {
-        // SAFETY: the caller's promise.
-        unsafe { self.raw.list.push(chunk) }
+        // SAFETY: the same contract, in chunks.
+        unsafe { self.pool.push_run(chunk, 1) }
     }
 
     /// Frees `chunk` to its place in address order. Logarithmic.
@@ -205,8 +201,8 @@ impl<A: UserAllocator> Pool<A> {
     /// As for [`free`](Self::free).
     #[inline]
     pub unsafe fn ordered_free(&mut self, chunk: NonNull<u8>) {
-        // SAFETY: the caller's promise.
-        unsafe { self.raw.list.insert(chunk) }
+        // SAFETY: the same contract, in chunks.
+        unsafe { self.pool.insert(chunk) }
     }
 
     /// Frees the chunks that `n` elements take up. They become the next ones handed out, in
@@ -216,8 +212,8 @@ impl<A: UserAllocator> Pool<A> {
     /// As for [`free`](Self::free), for each of the chunks. They may be any whole-chunk part of a
     /// run.
     pub unsafe fn free_n(&mut self, chunks: NonNull<u8>, n: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { self.raw.list.push_run(chunks, self.raw.chunks_for(n)) }
+        // SAFETY: the same contract, in chunks.
+        unsafe { self.pool.push_run(chunks, self.chunks_for(n)) }
     }
 
     /// Frees the chunks that `n` elements take up to their place in address order.
@@ -227,8 +223,8 @@ impl<A: UserAllocator> Pool<A> {
     /// As for [`free_n`](Self::free_n).
     #[inline]
     pub unsafe fn ordered_free_n(&mut self, chunks: NonNull<u8>, n: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { self.raw.list.insert_run(chunks, self.raw.chunks_for(n)) }
+        // SAFETY: the same contract, in chunks.
+        unsafe { self.pool.insert_run(chunks, self.chunks_for(n)) }
     }
 
     /// Makes a run of `n` elements one of `new_n` without moving it, and says whether it could.
@@ -250,15 +246,16 @@ impl<A: UserAllocator> Pool<A> {
     /// `chunks` and `n` are as [`free_n`](Self::free_n) requires, except that the first `new_n`
     /// elements stay in use.
     pub unsafe fn resize_in_place(&mut self, chunks: NonNull<u8>, n: usize, new_n: usize) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: the same contract, in chunks.
         unsafe {
-            self.raw
-                .resize_run(chunks, self.raw.chunks_for(n), self.raw.chunks_for(new_n))
+            self.pool
+                .resize_in_place(chunks, self.chunks_for(n), self.chunks_for(new_n))
         }
     }
 
     /// Makes sure that at least `chunks` chunks are free, by adding one block if they are not. In
-    /// a pool with no free chunk they are contiguous. Costs as much as [`stats`](Self::stats).
+    /// a pool with no free chunk they are contiguous. O(`chunks`) at most, and O(1) if none was
+    /// freed by [`free`](Self::free) since the list was last sorted.
     ///
     /// # Panics
     /// If the pool is out of memory.
@@ -269,57 +266,79 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
     pub fn try_reserve(&mut self, chunks: usize) -> Result<(), OutOfMemory> {
-        self.raw.reserve(chunks, &mut self.source)
+        self.pool.supplied().reserve(chunks)
     }
 
     /// Returns every block with no chunk in use to the source, and says whether there was one.
-    /// [`next_size`](Self::next_size) goes back to its start. Logarithmic for each block.
+    /// [`next_size`](Self::next_size) goes back to its start. Logarithmic for each block that has
+    /// gained a free chunk since the last time.
     pub fn release_memory(&mut self) -> bool {
-        // SAFETY: the invariant on `raw`.
-        unsafe { self.raw.release_memory(&mut self.source) }
+        self.pool.release_memory()
+    }
+
+    /// Does what [`release_memory`](Self::release_memory) does, and then passes each stretch of whole
+    /// free pages in the other blocks to [`UserAllocator::discard`]. Returns the bytes that were
+    /// released or discarded.
+    ///
+    /// On Linux, [`Heap`] gives such pages back to the system, so a few survivors no longer keep a
+    /// whole block resident. They still count as held, and their chunks are handed out as before.
+    ///
+    /// It visits only the blocks that have gained a free chunk since the last time, and is logarithmic
+    /// for each of those and for each stretch in them.
+    ///
+    /// ```
+    /// let mut pool = segpool::Pool::with_sizes(1 << 16, 100, 0);
+    /// let survivor = pool.malloc().unwrap();
+    /// assert!(!pool.release_memory());
+    /// # #[cfg(all(target_os = "linux", not(miri)))]
+    /// assert!(pool.trim() >= 98 << 16);
+    /// ```
+    pub fn trim(&mut self) -> usize {
+        self.pool.trim()
     }
 
     /// Returns every block to the source, and says whether there was one. Pointers to chunks
     /// dangle afterwards, and [`next_size`](Self::next_size) goes back to its start. O(blocks).
     pub fn purge_memory(&mut self) -> bool {
-        // SAFETY: the invariant on `raw`; using a chunk afterwards takes the caller's own `unsafe`.
-        unsafe { self.raw.purge_memory(&mut self.source) }
+        // SAFETY: using a chunk afterwards takes the caller's own `unsafe`.
+        unsafe { self.pool.purge_memory() }
     }
 
     /// Frees every chunk but keeps the blocks. Pointers to chunks must not be used afterwards.
     /// Logarithmic for each block + capacity/64.
     pub fn reset(&mut self) {
-        self.raw.list.reset();
+        // SAFETY: using a chunk afterwards takes the caller's own `unsafe`.
+        unsafe { self.pool.reset() }
     }
 
     /// Whether `ptr` points at any byte of any chunk, free or not. O(log blocks).
     pub fn is_from(&self, ptr: *const u8) -> bool {
-        self.raw.is_from(ptr)
+        self.pool.is_from(ptr)
     }
 
     /// The blocks, in address order. O(1) a block.
     #[doc(alias = "find_POD", alias = "list", alias = "next_ptr")]
     pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
-        self.raw.blocks()
+        self.pool.blocks()
     }
 
     /// The free chunks, in address order. This sorts the free list, so they are then handed out in
     /// that order too. O(free chunks + capacity/64).
     #[doc(alias = "store")]
     pub fn free_chunks(&mut self) -> impl Iterator<Item = NonNull<u8>> {
-        self.raw.list.chunks()
+        self.pool.free_chunks()
     }
 
-    /// Counts what the pool holds; no other call pays for this.
-    /// O(blocks + capacity/64 + chunks freed since the list was last sorted).
+    /// Counts what the pool holds. O(1), plus the chunks that [`free`](Self::free) and
+    /// [`ordered_free`](Self::ordered_free) have linked since the list was last sorted.
     pub fn stats(&self) -> Stats {
-        self.raw.stats()
+        self.pool.stats()
     }
 
     /// A map of the used and free stretches, for printing. It leaves the free list's order alone.
-    /// Costs as much as [`stats`](Self::stats), and O(1) for each free run.
+    /// Costs as much as [`stats`](Self::stats), plus O(blocks + capacity/64 + free runs).
     pub fn occupancy(&self) -> Occupancy {
-        self.raw.list.occupancy()
+        self.pool.occupancy()
     }
 
     /// Scans the free list and the index, as an aid to finding stray writes. O(capacity).
@@ -328,25 +347,30 @@ impl<A: UserAllocator> Pool<A> {
     /// If they are inconsistent, which only a breach of an `unsafe` contract can bring about.
     #[doc(alias = "BOOST_POOL_VALIDATE")]
     pub fn validate(&self) {
-        self.raw.validate();
+        self.pool.validate();
     }
 
     /// The size of an element, as the pool was built with. O(1).
     #[doc(alias = "get_requested_size")]
     pub fn requested_size(&self) -> usize {
-        self.raw.growth.config().requested_size
+        self.pool.growth().config().requested_size
     }
 
     /// The distance between chunks: the requested size, rounded up to hold a pointer and to the
     /// alignment. O(1).
     pub fn alloc_size(&self) -> usize {
-        self.raw.growth.alloc_size()
+        self.pool.growth().alloc_size()
+    }
+
+    /// The alignment that every chunk has: [`PoolConfig::align`], or a pointer's if that is more. O(1).
+    pub fn align(&self) -> usize {
+        self.pool.growth().align()
     }
 
     /// The number of chunks that the next block will be asked for with. O(1).
     #[doc(alias = "get_next_size")]
     pub fn next_size(&self) -> usize {
-        self.raw.growth.next_size()
+        self.pool.growth().next_size()
     }
 
     /// Sets the size of the next block, which is also what release and purge go back to. O(1).
@@ -360,59 +384,139 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Like [`set_next_size`](Self::set_next_size), but returns the failure. O(1).
     pub fn try_set_next_size(&mut self, chunks: usize) -> Result<(), ConfigError> {
-        self.raw.growth.set_next_size(chunks)
+        self.pool.growth_mut().set_next_size(chunks)
     }
 
     /// Where doubling stops; see [`PoolConfig::max_size`]. O(1).
     #[doc(alias = "get_max_size")]
     pub fn max_size(&self) -> usize {
-        self.raw.growth.config().max_size
+        self.pool.growth().config().max_size
     }
 
     /// Sets where doubling stops, at most at the largest block there can be. It does not lower
     /// [`next_size`](Self::next_size). O(1).
     pub fn set_max_size(&mut self, elements: usize) {
-        self.raw.growth.set_max_size(elements);
+        self.pool.growth_mut().set_max_size(elements);
     }
 
     /// The most bytes the pool may hold; `usize::MAX` if there is no limit. O(1).
     pub fn byte_limit(&self) -> usize {
-        self.raw.growth.config().byte_limit
+        self.pool.growth().config().byte_limit
     }
 
     /// Sets [`PoolConfig::byte_limit`]. Blocks already held stay. O(1).
     pub fn set_byte_limit(&mut self, bytes: usize) {
-        self.raw.growth.set_byte_limit(bytes);
+        self.pool.growth_mut().set_byte_limit(bytes);
     }
 
     /// The most chunks the pool may have; `usize::MAX` if there is no limit. O(1).
     pub fn chunk_limit(&self) -> usize {
-        self.raw.growth.config().chunk_limit
+        self.pool.growth().config().chunk_limit
     }
 
     /// Sets [`PoolConfig::chunk_limit`]. Blocks already held stay. O(1).
     pub fn set_chunk_limit(&mut self, chunks: usize) {
-        self.raw.growth.set_chunk_limit(chunks);
+        self.pool.growth_mut().set_chunk_limit(chunks);
     }
 
     /// The layout that a block of `chunks` chunks is requested with, or `None` if there can be no
     /// such block. O(log chunks).
     #[doc(alias = "max_chunks")]
     pub fn block_layout(&self, chunks: usize) -> Option<Layout> {
-        self.raw.growth.config().block_layout(chunks)
+        self.pool.growth().config().block_layout(chunks)
     }
 
     /// The block source. O(1).
     pub fn allocator(&self) -> &A {
-        &self.source
+        self.pool.source()
     }
 }
 
-impl<A: UserAllocator> Drop for Pool<A> {
+/// # Plain runs
+/// The quick way to contiguous memory, when it does not matter where a run lies.
+impl<A: UserAllocator> Pool<A> {
+    /// Takes any run of chunks that holds `n` elements of [`requested_size`](Self::requested_size)
+    /// bytes, packed, adding a block if there is none. `None` means that `n` is 0 or that no block
+    /// could be had.
+    ///
+    /// O(1) if a run of that length is waiting from [`free_run`](Self::free_run), and otherwise
+    /// logarithmic + n/64.
+    ///
+    /// Before the pool grows, or fails on a limit or a full source, it returns the empty blocks that
+    /// are too small. A request that could not fit under the limits even then changes nothing. A run
+    /// longer than [`next_size`](Self::next_size) leaves that as it is and gets a block of its own
+    /// length; if such runs keep coming they share larger ones, up to [`max_size`](Self::max_size).
+    ///
+    /// ```
+    /// let mut pool = segpool::Pool::new(64);
+    /// let run = pool.malloc_run(10).unwrap();
+    /// // SAFETY: each call gets the run that the last returned, with its length.
+    /// unsafe {
+    ///     run.write_bytes(7, 10 * 64);
+    ///     let run = pool.realloc_run(run, 10, 1000).unwrap();
+    ///     assert_eq!(run.add(639).read(), 7);
+    ///     pool.free_run(run, 1000);
+    /// }
+    /// assert_eq!(pool.stats().in_use, 0);
+    /// ```
     #[inline]
-    fn drop(&mut self) {
-        // SAFETY: the invariant on `raw`; using a chunk afterwards takes the caller's own `unsafe`.
-        unsafe { self.raw.dispose(&mut self.source) }
+    #[must_use = "the run stays in use until it is freed"]
+    pub fn malloc_run(&mut self, n: usize) -> Option<NonNull<u8>> {
+        self.pool.malloc_run(self.chunks_for(n))
+    }
+
+    /// Like [`malloc_run`](Self::malloc_run), but the run starts at a multiple of `align`; `None` if
+    /// that is not a power of two. Above the pool's own [`align`](Self::align), and unless an aligned
+    /// run is waiting, it costs what [`ordered_malloc_n_aligned`](Self::ordered_malloc_n_aligned) does.
+    #[inline]
+    #[must_use = "the run stays in use until it is freed"]
+    pub fn malloc_run_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
+        self.pool.malloc_run_aligned(self.chunks_for(n), align)
+    }
+
+    /// Like [`malloc_run`](Self::malloc_run), at the same cost, but never adds or returns a block.
+    #[inline]
+    #[must_use = "the run stays in use until it is freed"]
+    pub fn malloc_run_within_capacity(&mut self, n: usize) -> Option<NonNull<u8>> {
+        self.pool.malloc_run_within_capacity(self.chunks_for(n))
+    }
+
+    /// Frees the chunks that `n` elements take up, which wait for the next run of that length. It
+    /// does nothing for 0.
+    ///
+    /// O(1) for up to 1,024 chunks (32 on 32 bits), and logarithmic + n/64 for more. At most 32,768
+    /// runs wait; one more, or a call that needs them, sorts them all in at the logarithmic cost.
+    ///
+    /// # Safety
+    /// As for [`free_n`](Self::free_n): any whole-chunk part of a run will do, whichever call took it.
+    #[inline]
+    pub unsafe fn free_run(&mut self, run: NonNull<u8>, n: usize) {
+        // SAFETY: the same contract, in chunks.
+        unsafe { self.pool.free_run(run, self.chunks_for(n)) }
+    }
+
+    /// Makes a run of `n` elements one of `new_n`, in place if it can and otherwise by moving it with
+    /// its contents. `None` means that `new_n` is 0 or that there is no room, and leaves the run as it
+    /// was. A run that moves has just the pool's own [`align`](Self::align).
+    ///
+    /// Logarithmic + the copy. A run moves to where it has room to grow further, so growing it a chunk
+    /// at a time copies each chunk O(1) times. Blocks come and go as in [`malloc_run`](Self::malloc_run).
+    ///
+    /// # Safety
+    /// `run` and `n` are as [`free_run`](Self::free_run) requires. On success the run is used only
+    /// through the result.
+    #[must_use = "the run may have moved"]
+    pub unsafe fn realloc_run(
+        &mut self,
+        run: NonNull<u8>,
+        n: usize,
+        new_n: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the same contract, in chunks.
+        unsafe {
+            self.pool
+                .realloc_run(run, self.chunks_for(n), self.chunks_for(new_n), 1)
+        }
     }
 }
 
@@ -423,7 +527,7 @@ impl<A: UserAllocator> fmt::Debug for Pool<A> {
             .field("alloc_size", &self.alloc_size())
             .field("next_size", &self.next_size())
             .field("max_size", &self.max_size())
-            .field("bytes_held", &self.raw.growth.meter().held)
+            .field("bytes_held", &self.pool.growth().bytes_held())
             .finish_non_exhaustive()
     }
 }

@@ -209,14 +209,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.manage(|pool| pool.raw.block_above(address))
+        self.manage(|pool| pool.runs().block_above(address))
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
         let mut last: usize = 0;
         from_fn(move || {
-            self.manage(|pool| pool.raw.list.chunk_above(last))
+            self.manage(|pool| pool.runs().chunk_above(last))
                 .inspect(|chunk| last = chunk.addr().get())
         })
     }

@@ -82,8 +82,10 @@ fn chunks_for(pool: &Pool<impl UserAllocator>, layout: Layout) -> usize {
 }
 
 fn take(pool: &impl SingletonRef, layout: Layout) -> Option<NonNull<u8>> {
-    pool.pool()
-        .manage(|pool| pool.malloc_chunks(chunks_for(pool, layout), layout.align()))
+    pool.pool().manage(|pool| {
+        let chunks = chunks_for(pool, layout);
+        pool.runs().malloc_run_aligned(chunks, layout.align())
+    })
 }
 
 /// # Safety
@@ -93,7 +95,7 @@ unsafe fn give(pool: &impl SingletonRef, start: NonNull<u8>, layout: Layout) {
         // SAFETY: the caller's promise.
         1 => unsafe { pool.free(start) },
         // SAFETY: the caller's promise.
-        chunks => unsafe { pool.raw.list.insert_run(start, chunks) },
+        chunks => unsafe { pool.runs().free_run(start, chunks) },
     });
 }
 

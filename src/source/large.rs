@@ -33,12 +33,20 @@ impl Node for Record {
         self.fields().start.addr().get()
     }
 
-    fn children(&self) -> &[Cell<Option<Self>>; 2] {
-        &self.fields().children
+    fn child(&self, side: usize) -> Option<Self> {
+        self.fields().children[side].get()
     }
 
-    fn height(&self) -> &Cell<u8> {
-        &self.fields().height
+    fn set_child(&self, side: usize, child: Option<Self>) {
+        self.fields().children[side].set(child);
+    }
+
+    fn height(&self) -> u8 {
+        self.fields().height.get()
+    }
+
+    fn set_height(&self, height: u8) {
+        self.fields().height.set(height);
     }
 }
 

@@ -76,4 +76,14 @@ unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
         let moved: Option<NonNull<u8>> = unsafe { self.source.realloc(block, layout, new_size) };
         moved.inspect(|_| self.meter.exchange(layout.size(), new_size))
     }
+
+    unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.source.discard(start, bytes) }
+    }
+
+    #[inline]
+    fn fixed_room(&self) -> Option<usize> {
+        self.source.fixed_room()
+    }
 }

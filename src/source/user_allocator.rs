@@ -63,6 +63,32 @@ pub unsafe trait UserAllocator {
         // SAFETY: the caller's promise.
         unsafe { realloc_by_copy(self, block, layout, new_size) }
     }
+
+    /// Hears from [`trim`](crate::Pool::trim) that the contents of some whole pages are no longer
+    /// needed, and returns whether it gave their memory back to the system. The pages must stay
+    /// readable and writable, and may then hold anything.
+    ///
+    /// Unless overridden it does nothing, because pages may be pinned for a device or filled in
+    /// beforehand. A source of ordinary memory can pass the call on to [`Heap`].
+    ///
+    /// # Safety
+    /// The `bytes` bytes at `start` are whole pages inside a block of this source, and nothing
+    /// refers to them. Pages have the system's size on Unix with `alloc`, and otherwise 4 KiB.
+    unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
+        let _ = (start, bytes);
+        false
+    }
+
+    /// `None`, unless the source has a fixed amount of memory that it shares with nobody. Such a
+    /// source always answers with the size of the longest block, aligned to 8, that it could supply
+    /// now, and its `realloc` does not refuse to shrink.
+    ///
+    /// [`OwnedTwoLevelAllocator`](crate::OwnedTwoLevelAllocator) then carves that memory directly,
+    /// with no size classes, and so fills much more of it.
+    #[inline]
+    fn fixed_room(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// # Safety
@@ -104,10 +130,20 @@ unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
         // SAFETY: the caller's promise.
         unsafe { (**self).realloc(block, layout, new_size) }
     }
+
+    unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { (**self).discard(start, bytes) }
+    }
+
+    #[inline]
+    fn fixed_room(&self) -> Option<usize> {
+        (**self).fixed_room()
+    }
 }
 
 /// The default block source: the global allocator. Without the `alloc` feature there is none, and
-/// it refuses every block.
+/// it refuses every block. On Linux it [discards](UserAllocator::discard) pages with `madvise`.
 #[doc(alias = "default_user_allocator_new_delete")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Heap;
@@ -139,6 +175,11 @@ unsafe impl UserAllocator for Heap {
     ) -> Option<NonNull<u8>> {
         // SAFETY: the caller's promise.
         NonNull::new(unsafe { alloc::alloc::realloc(block.as_ptr(), layout, new_size) })
+    }
+
+    unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the same contract.
+        unsafe { super::pages::discard(start, bytes) }
     }
 }
 

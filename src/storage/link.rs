@@ -6,7 +6,7 @@ use super::geometry::inverse_of_odd;
 use super::shadow::{self, SHADOWED};
 use crate::fault::CHECKED;
 
-pub(super) type Link = Option<NonNull<u8>>;
+pub(crate) type Link = Option<NonNull<u8>>;
 
 const SCRAMBLE: usize = (0x9E37_79B9_7F4A_7C15_u64 >> (u64::BITS - usize::BITS)) as usize | 1;
 const UNSCRAMBLE: usize = inverse_of_odd(SCRAMBLE);
@@ -30,7 +30,7 @@ impl Links {
     /// # Safety
     /// `chunk` starts with a link that `write` put there, or else with initialised bytes.
     #[inline(always)]
-    pub(super) unsafe fn read(self, chunk: NonNull<u8>) -> Link {
+    pub(crate) unsafe fn read(self, chunk: NonNull<u8>) -> Link {
         // SAFETY: the caller's promise.
         let stored: *mut u8 = self.uncovered(chunk, || unsafe { chunk.cast().read() });
         let unscramble = |address: usize| (address ^ !chunk.addr().get()).wrapping_mul(UNSCRAMBLE);
@@ -44,7 +44,7 @@ impl Links {
     /// # Safety
     /// `chunk` is aligned for a link and ours to write.
     #[inline(always)]
-    pub(super) unsafe fn write(self, chunk: NonNull<u8>, next: Link) {
+    pub(crate) unsafe fn write(self, chunk: NonNull<u8>, next: Link) {
         let next: *mut u8 = next.map_or(ptr::null_mut(), NonNull::as_ptr);
         let scramble = |address: usize| address.wrapping_mul(SCRAMBLE) ^ !chunk.addr().get();
         let stored: *mut u8 = if CHECKED && self.guarded() {

@@ -1,8 +1,6 @@
 //! An intrusive AVL tree ordered by address. It needs no memory, and a search or a change is
 //! O(log nodes).
 
-use core::cell::Cell;
-
 pub(crate) const LOW: usize = 0;
 pub(crate) const HIGH: usize = 1;
 
@@ -11,17 +9,16 @@ pub(crate) trait Node: Copy {
     /// The key. No two nodes of a tree share one.
     fn address(&self) -> usize;
 
-    fn children(&self) -> &[Cell<Option<Self>>; 2];
+    fn child(&self, side: usize) -> Option<Self>;
 
-    fn height(&self) -> &Cell<u8>;
+    fn set_child(&self, side: usize, child: Option<Self>);
+
+    fn height(&self) -> u8;
+
+    fn set_height(&self, height: u8);
 
     /// Recomputes whatever the node records about its subtree, after its children changed.
     fn summarise(&self) {}
-
-    #[inline]
-    fn child(&self, side: usize) -> Option<Self> {
-        self.children()[side].get()
-    }
 
     /// The side on which `address` belongs.
     #[inline]
@@ -33,11 +30,12 @@ pub(crate) trait Node: Copy {
 /// Adds `node` and returns the new root.
 pub(crate) fn insert<N: Node>(root: Option<N>, node: N) -> N {
     let Some(root) = root else {
-        node.children().iter().for_each(|child| child.set(None));
+        node.set_child(LOW, None);
+        node.set_child(HIGH, None);
         return refresh(node);
     };
     let side: usize = root.side_of(node.address());
-    root.children()[side].set(Some(insert(root.child(side), node)));
+    root.set_child(side, Some(insert(root.child(side), node)));
     rebalance(root)
 }
 
@@ -46,8 +44,8 @@ pub(crate) fn build<N: Node>(nodes: &mut impl Iterator<Item = N>, count: usize) 
     let others: usize = count.checked_sub(1)?;
     let low: Option<N> = build(nodes, others / 2);
     let root: N = nodes.next()?;
-    root.children()[LOW].set(low);
-    root.children()[HIGH].set(build(nodes, others - others / 2));
+    root.set_child(LOW, low);
+    root.set_child(HIGH, build(nodes, others - others / 2));
     Some(refresh(root))
 }
 
@@ -56,14 +54,14 @@ pub(crate) fn remove<N: Node>(root: Option<N>, node: N) -> Option<N> {
     let root: N = root?;
     if root.address() != node.address() {
         let side: usize = root.side_of(node.address());
-        root.children()[side].set(remove(root.child(side), node));
+        root.set_child(side, remove(root.child(side), node));
         return Some(rebalance(root));
     }
     let Some(heir) = first_from(root.child(HIGH), 0) else {
         return root.child(LOW);
     };
-    heir.children()[HIGH].set(remove(root.child(HIGH), heir));
-    heir.children()[LOW].set(root.child(LOW));
+    heir.set_child(HIGH, remove(root.child(HIGH), heir));
+    heir.set_child(LOW, root.child(LOW));
     Some(rebalance(heir))
 }
 
@@ -94,11 +92,11 @@ fn nearest<N: Node>(mut next: Option<N>, side: usize, qualifies: impl Fn(N) -> b
     best
 }
 
-/// Calls `summarise` on `node` and then on each node above it.
-pub(crate) fn resummarise<N: Node>(root: N, node: N) {
-    if root.address() != node.address() {
-        if let Some(child) = root.child(root.side_of(node.address())) {
-            resummarise(child, node);
+/// Calls `summarise` on the node at `address` and then on each node above it.
+pub(crate) fn resummarise<N: Node>(root: N, address: usize) {
+    if root.address() != address {
+        if let Some(child) = root.child(root.side_of(address)) {
+            resummarise(child, address);
         }
     }
     root.summarise();
@@ -118,20 +116,19 @@ pub(crate) fn validate<N: Node>(root: Option<N>, visit: &mut impl FnMut(N)) {
 }
 
 fn height<N: Node>(node: Option<N>) -> u8 {
-    node.map_or(0, |node| node.height().get())
+    node.map_or(0, |node| node.height())
 }
 
 fn refresh<N: Node>(node: N) -> N {
-    node.height()
-        .set(1 + height(node.child(LOW)).max(height(node.child(HIGH))));
+    node.set_height(1 + height(node.child(LOW)).max(height(node.child(HIGH))));
     node.summarise();
     node
 }
 
 /// Lifts `child`, which is on `side` of `node`, above it.
 fn rotate<N: Node>(node: N, side: usize, child: N) -> N {
-    node.children()[side].set(child.child(1 - side));
-    child.children()[1 - side].set(Some(refresh(node)));
+    node.set_child(side, child.child(1 - side));
+    child.set_child(1 - side, Some(refresh(node)));
     refresh(child)
 }
 
@@ -142,10 +139,7 @@ fn rebalance<N: Node>(node: N) -> N {
         return refresh(node);
     };
     let outer: u8 = height(child.child(tall));
-    if let Some(inner) = child
-        .child(1 - tall)
-        .filter(|inner| inner.height().get() > outer)
-    {
+    if let Some(inner) = child.child(1 - tall).filter(|inner| inner.height() > outer) {
         child = rotate(child, 1 - tall, inner);
     }
     rotate(node, tall, child)

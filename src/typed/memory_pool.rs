@@ -185,12 +185,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             1 => unsafe { self.store.slots.free(slots.cast()) },
             // SAFETY: the caller's promise.
             _ if n <= Self::SLOTS_PER_BLOCK => unsafe {
-                self.store
-                    .slots
-                    .pool
-                    .borrow_mut()
-                    .list
-                    .push_run(slots.cast(), n)
+                self.store.slots.pool.borrow_mut().push_run(slots.cast(), n)
             },
             // SAFETY: the caller's promise.
             _ => unsafe { self.supply().free_large(slots.cast()) },
@@ -248,7 +243,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
 
     /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy).
     pub fn occupancy(&self) -> Occupancy {
-        self.store.slots.pool.borrow().list.occupancy()
+        self.store.slots.pool.borrow().occupancy()
     }
 
     /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).

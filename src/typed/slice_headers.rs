@@ -40,12 +40,20 @@ impl Node for Header {
         self.0.addr().get()
     }
 
-    fn children(&self) -> &[Cell<Option<Self>>; 2] {
-        &self.fields().links
+    fn child(&self, side: usize) -> Option<Self> {
+        self.fields().links[side].get()
     }
 
-    fn height(&self) -> &Cell<u8> {
-        &self.fields().height
+    fn set_child(&self, side: usize, child: Option<Self>) {
+        self.fields().links[side].set(child);
+    }
+
+    fn height(&self) -> u8 {
+        self.fields().height.get()
+    }
+
+    fn set_height(&self, height: u8) {
+        self.fields().height.set(height);
     }
 }
 
@@ -73,22 +81,22 @@ impl Slices {
             })
         };
         if let Some(older) = older {
-            older.children()[HIGH].set(Some(header));
+            older.fields().links[HIGH].set(Some(header));
         }
     }
 
     pub(super) fn remove(&self, header: Header) {
-        if header.height().get() > 0 {
+        if header.height() > 0 {
             return self.root.set(tree::remove(self.root.get(), header));
         }
         let (older, newer): (Option<Header>, Option<Header>) =
             (header.child(LOW), header.child(HIGH));
         if let Some(older) = older {
-            older.children()[HIGH].set(newer);
+            older.fields().links[HIGH].set(newer);
         }
         newer
             .as_ref()
-            .map_or(&self.newest, |newer| &newer.children()[LOW])
+            .map_or(&self.newest, |newer| &newer.fields().links[LOW])
             .set(older);
     }
 

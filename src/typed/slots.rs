@@ -1,11 +1,9 @@
 //! The part of a typed pool that a box needs in order to give its memory back.
 
 use core::cell::{Cell, RefCell};
-use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::slice_headers::{Fields, Header, Slices};
-use crate::block::Block;
 use crate::fault::CHECKED;
 use crate::pool::RawPool;
 
@@ -34,7 +32,9 @@ unsafe impl Send for Slots {}
 
 /// An object, or the elements of a slice, that is in the pool.
 pub(super) struct Live {
-    pub(super) chunks: Range<usize>,
+    pub(super) run: NonNull<u8>,
+    pub(super) chunks: usize,
+    pub(super) end: usize,
     pub(super) first: NonNull<u8>,
     pub(super) len: usize,
 }
@@ -42,7 +42,7 @@ pub(super) struct Live {
 impl Slots {
     #[inline]
     pub(super) fn new<T>(pool: RawPool, ordered: bool) -> Self {
-        let alloc_size: usize = pool.growth.alloc_size();
+        let alloc_size: usize = pool.growth().alloc_size();
         let bare: bool = size_of::<T>() == alloc_size && !core::mem::needs_drop::<T>();
         Self {
             pool: RefCell::new(pool),
@@ -76,9 +76,9 @@ impl Slots {
     pub(super) unsafe fn free(&self, slot: NonNull<u8>) {
         let free = |pool: &mut RawPool| match self.ordered {
             // SAFETY: the caller's promise.
-            true => unsafe { pool.list.insert(slot) },
+            true => unsafe { pool.insert(slot) },
             // SAFETY: the caller's promise.
-            false => unsafe { pool.list.push(slot) },
+            false => unsafe { pool.push(slot) },
         };
         // SAFETY: freeing runs no one else's code.
         unsafe { self.briefly(free) }
@@ -89,14 +89,14 @@ impl Slots {
     #[inline]
     pub(super) fn expect_in_use(&self, first: NonNull<u8>, chunks: usize) {
         if CHECKED {
-            self.pool.borrow().list.expect_in_use(first, chunks);
+            self.pool.borrow().expect_in_use(first, chunks);
         }
     }
 
     /// Whether teardown has dropped, or is dropping, what `pointer` points to.
     #[inline]
     pub(super) fn is_torn_down(&self, pointer: NonNull<u8>) -> bool {
-        self.tearing_down.get() && self.pool.borrow().list.is_retired(pointer)
+        self.tearing_down.get() && self.pool.borrow().is_retired(pointer)
     }
 
     /// The chunks of a slice that is not empty and whose elements take `bytes`; on overflow, more
@@ -163,20 +163,25 @@ impl Slots {
         unsafe { self.pool.borrow_mut().resize_run(run, chunks, kept) };
     }
 
-    /// The first object or slice of `block` at or after chunk `from`. No slot may be half filled.
-    pub(super) fn live_from(&self, block: Block, from: usize) -> Option<Live> {
-        let (index, chunk) = self.pool.borrow_mut().list.first_in_use(block, from)?;
-        let Some(header) = self.slices.find(chunk) else {
-            return Some(Live {
-                chunks: index..index + 1,
-                first: chunk,
-                len: 1,
-            });
-        };
-        let len: usize = header.len().get();
-        let chunks: Range<usize> = index..index + self.chunks_for_slice(len * self.element_size);
-        // SAFETY: it is the run of an enrolled slice.
-        let first: NonNull<u8> = unsafe { self.elements_of(chunk) };
-        Some(Live { chunks, first, len })
+    /// The first object or slice at or above address `from`. No slot may be half filled.
+    pub(super) fn live_from(&self, from: usize) -> Option<Live> {
+        let run = self.pool.borrow_mut().first_in_use(from)?;
+        let (first, len, chunks) = self.slices.find(run).map_or((run, 1, 1), |header| {
+            let len = header.len().get();
+            // SAFETY: it is the run of an enrolled slice.
+            (
+                unsafe { self.elements_of(run) },
+                len,
+                self.chunks_for_slice(len * self.element_size),
+            )
+        });
+        let end = run.addr().get() + chunks * self.alloc_size;
+        Some(Live {
+            run,
+            chunks,
+            end,
+            first,
+            len,
+        })
     }
 }

@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 use super::Finally;
 use super::slots::Slots;
 use crate::error::or_panic;
-use crate::pool::{Growth, RawPool, Supply};
+use crate::pool::{Growth, RawPool, Supplied, Supply};
 use crate::{OutOfMemory, PoolConfig, Stats, UserAllocator};
 
 /// Dropping it returns the memory. It does not mention the element type, so the drop check lets
@@ -32,8 +32,7 @@ impl<A: UserAllocator> Store<A> {
     #[inline]
     pub(super) fn take(&self) -> Result<NonNull<u8>, OutOfMemory> {
         // SAFETY: taking a chunk that is ready runs no one else's code.
-        let ready: Option<NonNull<u8>> =
-            unsafe { self.slots.briefly(|pool| pool.list.pop_ready()) };
+        let ready: Option<NonNull<u8>> = unsafe { self.slots.briefly(|pool| pool.pop_ready()) };
         ready
             .or_else(|| self.search_or_grow())
             .ok_or(OutOfMemory(()))
@@ -68,27 +67,24 @@ impl<A: UserAllocator> Store<A> {
         Ok(slot.cast())
     }
 
+    fn supplied<R>(&self, action: impl FnOnce(Supplied<'_, crate::source::Metered<A>>) -> R) -> R {
+        let (mut pool, mut supply) = (self.slots.pool.borrow_mut(), self.supply.borrow_mut());
+        // SAFETY: the invariant on `slots`.
+        action(unsafe { pool.supplied(&mut supply.source) })
+    }
+
     #[cold]
     fn search_or_grow(&self) -> Option<NonNull<u8>> {
-        self.slots
-            .pool
-            .borrow_mut()
-            .malloc(&mut self.supply.borrow_mut().source)
+        self.supplied(|mut pool| pool.malloc())
     }
 
     pub(super) fn take_run(&self, chunks: usize) -> Result<NonNull<u8>, OutOfMemory> {
-        self.slots
-            .pool
-            .borrow_mut()
-            .malloc_run(chunks, &mut self.supply.borrow_mut().source)
+        self.supplied(|mut pool| pool.ordered_run(chunks))
             .ok_or(OutOfMemory(()))
     }
 
     pub(super) fn reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
-        self.slots
-            .pool
-            .borrow_mut()
-            .reserve(chunks, &mut self.supply.borrow_mut().source)
+        self.supplied(|mut pool| pool.reserve(chunks))
     }
 
     pub(super) fn release_memory(&self) -> bool {
@@ -97,7 +93,8 @@ impl<A: UserAllocator> Store<A> {
             self.slots
                 .pool
                 .borrow_mut()
-                .release_memory(&mut self.supply.borrow_mut().source)
+                .supplied(&mut self.supply.borrow_mut().source)
+                .release_memory()
         }
     }
 
@@ -119,7 +116,8 @@ impl<A: UserAllocator> Drop for Store<A> {
             self.slots
                 .pool
                 .get_mut()
-                .dispose(&mut self.supply.get_mut().source)
+                .supplied(&mut self.supply.get_mut().source)
+                .dispose()
         }
     }
 }

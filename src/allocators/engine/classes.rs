@@ -47,7 +47,8 @@ impl<A: UserAllocator, const N: usize> SizeClasses<A, N> {
     #[inline]
     pub(crate) fn take(&mut self, class: usize) -> Option<NonNull<u8>> {
         match &mut self.pools[class] {
-            Some(pool) => pool.malloc(&mut self.supply.source),
+            // SAFETY: the pool has no other source.
+            Some(pool) => unsafe { pool.supplied(&mut self.supply.source) }.malloc(),
             None => self.start(class),
         }
     }
@@ -59,15 +60,14 @@ impl<A: UserAllocator, const N: usize> SizeClasses<A, N> {
             .align(align)
             .next_size(FIRST_BLOCK)
             .max_size(LARGEST_BLOCK_BYTES / size);
-        self.pools[class]
-            .insert(RawPool::new(or_panic(Growth::new(config))))
-            .malloc(&mut self.supply.source)
+        self.pools[class] = Some(RawPool::new(or_panic(Growth::new(config))));
+        self.take(class)
     }
 
     /// Takes a chunk of `class` if one is free.
     #[inline]
     pub(crate) fn take_spare(&mut self, class: usize) -> Option<NonNull<u8>> {
-        self.pools[class].as_mut()?.list.pop()
+        self.pools[class].as_mut()?.pop()
     }
 
     /// Takes a chunk for `class` when the source has refused: from the memory that other classes'
@@ -89,7 +89,7 @@ impl<A: UserAllocator, const N: usize> SizeClasses<A, N> {
     #[inline]
     pub(crate) unsafe fn give(&mut self, class: usize, chunk: NonNull<u8>) {
         // SAFETY: the caller's promise.
-        unsafe { self.home_of(class, chunk).list.push(chunk) }
+        unsafe { self.home_of(class, chunk).push(chunk) }
     }
 
     /// The pool that a chunk taken for `class` is on its way back to.
@@ -126,13 +126,14 @@ impl<A: UserAllocator, const N: usize> SizeClasses<A, N> {
             let (_, pool) = self
                 .owner_of(class, chunk)
                 .unwrap_or_else(|| Fault::Foreign.report(chunk.addr().get()));
-            pool.list.expect_in_use(chunk, 1);
+            pool.expect_in_use(chunk, 1);
         }
     }
 
     pub(crate) fn release_memory(&mut self) -> bool {
         // SAFETY: the invariant on `pools`.
-        let release = |pool: &mut RawPool| unsafe { pool.release_memory(&mut self.supply.source) };
+        let release =
+            |pool: &mut RawPool| unsafe { pool.supplied(&mut self.supply.source).release_memory() };
         self.pools
             .iter_mut()
             .flatten()
@@ -154,7 +155,7 @@ impl<A: UserAllocator, const N: usize> Drop for SizeClasses<A, N> {
     fn drop(&mut self) {
         for pool in self.pools.iter_mut().flatten() {
             // SAFETY: the invariant on `pools`; an allocator's memory ends with it.
-            unsafe { pool.dispose(&mut self.supply.source) };
+            unsafe { pool.supplied(&mut self.supply.source).dispose() };
         }
     }
 }

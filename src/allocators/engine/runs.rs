@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::Core;
 use crate::error::or_panic;
 use crate::fault::Fault;
-use crate::pool::{Growth, RawPool};
+use crate::pool::{Growth, RunPool};
 use crate::{Heap, PoolConfig, Stats};
 
 const CHUNK: usize = 16;
@@ -19,7 +19,7 @@ const STRICTEST_ALIGN: usize = 4 << 10;
 /// Its classes are the runs of 1 to `CLASSES` chunks.
 pub(crate) struct Runs {
     /// Built on first use. Invariant: its blocks came from `Heap`.
-    pool: Option<RawPool>,
+    pool: Option<RunPool<Heap>>,
 }
 
 impl Runs {
@@ -40,20 +40,20 @@ impl Runs {
         layout.size().next_multiple_of(CHUNK)
     }
 
-    fn pool(&mut self) -> &mut RawPool {
+    fn pool(&mut self) -> &mut RunPool<Heap> {
         const CONFIG: PoolConfig = PoolConfig::new(CHUNK)
             .align(CHUNK)
             .next_size(FIRST_BLOCK_BYTES / CHUNK)
             .max_size(LARGEST_BLOCK_BYTES / CHUNK);
         self.pool
-            .get_or_insert_with(|| RawPool::new(or_panic(Growth::new(CONFIG))))
+            .get_or_insert_with(|| RunPool::new(or_panic(Growth::new(CONFIG)), Heap))
     }
 
     pub(crate) fn take_run(&mut self, layout: Layout) -> Option<NonNull<u8>> {
         let chunks: usize = Self::span(layout) / CHUNK;
         match layout.align() {
-            ..=CHUNK => self.pool().malloc_run(chunks, &mut Heap),
-            align => self.pool().malloc_aligned_run(chunks, align, &mut Heap),
+            ..=CHUNK => self.pool().malloc_run(chunks),
+            align => self.pool().malloc_run_aligned(chunks, align),
         }
     }
 
@@ -68,20 +68,17 @@ impl Runs {
         span: usize,
         new_span: usize,
     ) -> Option<NonNull<u8>> {
-        let pool: &mut RawPool = self.pool();
-        let start: NonNull<u8> = pool
-            .list
-            .block_of(start.addr().get())
-            .map_or(start, |block| block.start().with_addr(start.addr()));
+        let pool: &mut RunPool<Heap> = self.pool();
+        let start = pool.own_pointer(start);
         // SAFETY: the caller's promise.
-        unsafe { pool.resize_run(start, span / CHUNK, new_span / CHUNK) }.then_some(start)
+        unsafe { pool.resize_in_place(start, span / CHUNK, new_span / CHUNK) }.then_some(start)
     }
 
     /// # Safety
     /// `start` is a run of `span` bytes, and is not used again.
     pub(crate) unsafe fn give_run(&mut self, start: NonNull<u8>, span: usize) {
         // SAFETY: the caller's promise.
-        unsafe { self.pool().list.insert_run(start, span / CHUNK) }
+        unsafe { self.pool().free_run(start, span / CHUNK) }
     }
 }
 
@@ -100,9 +97,9 @@ unsafe impl Core for Runs {
 
     fn take(&mut self, class: usize, grow: bool) -> Option<NonNull<u8>> {
         if grow {
-            self.pool().malloc_run(class + 1, &mut Heap)
+            self.pool().malloc_run(class + 1)
         } else {
-            self.pool().list.take_run(class + 1)
+            self.pool().malloc_run_within_capacity(class + 1)
         }
     }
 
@@ -112,19 +109,18 @@ unsafe impl Core for Runs {
     }
 
     fn expect_in_use(&self, class: usize, start: NonNull<u8>) {
-        let pool: &RawPool = self
+        let pool: &RunPool<Heap> = self
             .pool
             .as_ref()
             .unwrap_or_else(|| Fault::Foreign.report(start.addr().get()));
-        pool.list.expect_in_use(start, class + 1);
+        pool.expect_in_use(start, class + 1);
     }
 
     fn release_memory(&mut self) -> bool {
-        // SAFETY: the invariant on `pool`.
-        unsafe { self.pool().release_memory(&mut Heap) }
+        self.pool().release_memory()
     }
 
     fn stats(&self) -> Stats {
-        self.pool.as_ref().map(RawPool::stats).unwrap_or_default()
+        self.pool.as_ref().map(RunPool::stats).unwrap_or_default()
     }
 }

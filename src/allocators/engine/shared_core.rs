@@ -89,7 +89,7 @@ unsafe impl<A: UserAllocator + 'static, const N: usize> Core for SizeClasses<A, 
     #[inline]
     unsafe fn give_in_order(&mut self, class: usize, start: NonNull<u8>) {
         // SAFETY: the caller's promise.
-        unsafe { self.home_of(class, start).list.insert(start) }
+        unsafe { self.home_of(class, start).insert(start) }
     }
 
     fn expect_in_use(&self, class: usize, start: NonNull<u8>) {

@@ -4,7 +4,6 @@ use core::iter::successors;
 use core::mem;
 use core::ptr::NonNull;
 
-use crate::block::Block;
 use crate::typed::Finally;
 use crate::typed::slots::{Live, Slots};
 use crate::{ObjectPool, UserAllocator};
@@ -14,13 +13,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// At most logarithmic for each object and each block.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         let slots: &Slots = &self.store.slots;
-        let blocks = slots.pool.borrow().list.blocks();
-        blocks
-            .flat_map(move |block| {
-                successors(slots.live_from(block, 0), move |live| {
-                    slots.live_from(block, live.chunks.end)
-                })
-            })
+        successors(slots.live_from(0), move |live| slots.live_from(live.end))
             // SAFETY: the invariant on `store`; each is yielded once, and `self` is borrowed.
             .flat_map(|live| unsafe { elements::<T>(&live).as_mut() })
     }
@@ -45,30 +38,23 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             slots.tearing_down.set(false);
         }
         slots.slices.clear();
-        slots.pool.borrow_mut().list.reset();
+        // SAFETY: no box exists.
+        unsafe { slots.pool.borrow_mut().reset() };
     }
 
     /// Goes through the blocks once, and returns whether it dropped anything.
     fn drop_leftovers(&self) -> bool {
         let slots: &Slots = &self.store.slots;
         let mut dropped: bool = false;
-        let mut next: Option<Block> = slots.pool.borrow().list.blocks().next();
-        while let Some(block) = next {
-            while let Some(live) = slots.live_from(block, block.retired()) {
-                // Retired chunks stay in use, so no new object can be mistaken for a dropped one.
-                slots
-                    .pool
-                    .borrow_mut()
-                    .list
-                    .retire(block, live.chunks.clone());
-                dropped = true;
-                let resume = Finally(|| self.tear_down());
-                // SAFETY: the invariant on `store`, and being retired it is not dropped again.
-                unsafe { elements::<T>(&live).drop_in_place() };
-                resume.cancel();
-            }
-            // Read only now: destructors may have added or released other blocks.
-            next = block.next();
+        let mut from = 0;
+        while let Some(live) = slots.live_from(from) {
+            // SAFETY: it is the first in use in its block, and boxes do not free what is retired.
+            unsafe { slots.pool.borrow_mut().retire(live.run, live.chunks) };
+            (dropped, from) = (true, live.run.addr().get());
+            let resume = Finally(|| self.tear_down());
+            // SAFETY: the invariant on `store`, and being retired it is not dropped again.
+            unsafe { elements::<T>(&live).drop_in_place() };
+            resume.cancel();
         }
         dropped
     }

@@ -216,7 +216,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
 
     /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy).
     pub fn occupancy(&self) -> Occupancy {
-        self.store.slots.pool.borrow().list.occupancy()
+        self.store.slots.pool.borrow().occupancy()
     }
 
     /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).
@@ -227,7 +227,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// The number of objects that the next block will have room for. O(1).
     #[doc(alias = "get_next_size")]
     pub fn next_size(&self) -> usize {
-        self.store.slots.pool.borrow().growth.next_size()
+        self.store.slots.pool.borrow().growth().next_size()
     }
 
     /// Sets the size of the next block, which is also what release goes back to. O(1).
@@ -245,13 +245,13 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .slots
             .pool
             .borrow_mut()
-            .growth
+            .growth_mut()
             .set_next_size(objects)
     }
 
     /// Where doubling stops; see [`PoolConfig::max_size`]. O(1).
     pub fn max_size(&self) -> usize {
-        self.store.slots.pool.borrow().growth.config().max_size
+        self.store.slots.pool.borrow().growth().config().max_size
     }
 
     /// Sets [`PoolConfig::max_size`]. O(1).
@@ -260,7 +260,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .slots
             .pool
             .borrow_mut()
-            .growth
+            .growth_mut()
             .set_max_size(objects);
     }
 
@@ -270,7 +270,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .slots
             .pool
             .borrow_mut()
-            .growth
+            .growth_mut()
             .set_chunk_limit(chunks);
     }
 
@@ -280,7 +280,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             .slots
             .pool
             .borrow_mut()
-            .growth
+            .growth_mut()
             .set_byte_limit(bytes);
     }
 }

@@ -1,4 +1,4 @@
-//! One bit for each chunk of a block, set when it is free.
+//! One bit for each unit, set when it is free.
 
 use core::cell::Cell;
 use core::ops::Range;
@@ -24,7 +24,7 @@ pub(crate) struct Bitmap<'a> {
 impl<'a> Bitmap<'a> {
     /// The words in all the levels of a bitmap of `bits` bits.
     #[inline]
-    pub(crate) const fn all_words_for(bits: usize) -> usize {
+    pub(super) const fn all_words_for(bits: usize) -> usize {
         let mut words: usize = bits / BITS + 1;
         let mut total: usize = words;
         while words > 1 {

@@ -15,7 +15,14 @@ pub(crate) const UNBOUNDED: Bound = f32::MAX.to_bits() as Bound;
 
 pub(crate) const LANES: usize = 8;
 
-pub(crate) type Group = [Cell<Bound>; LANES];
+/// One cell, so that an owner can lend a plain array through `Cell::from_mut`.
+pub(crate) type Group = Cell<[Bound; LANES]>;
+
+#[inline]
+pub(crate) fn cells(group: &Group) -> &[Cell<Bound>] {
+    let lanes: &Cell<[Bound]> = group;
+    lanes.as_slice_of_cells()
+}
 
 #[inline]
 pub(crate) fn bound_of(length: usize) -> Bound {
@@ -29,7 +36,7 @@ pub(crate) use sse2::{Carry, at_least, bound_in, carry, raise, replace};
 
 #[cfg(any(test, not(all(target_arch = "x86_64", target_feature = "sse2"))))]
 mod portable {
-    use super::{Bound, Group};
+    use super::{Bound, Group, cells};
 
     /// A bound on its way up a tree, in the form that `raise` and `replace` are quickest with.
     pub(crate) type Carry = Bound;
@@ -47,7 +54,7 @@ mod portable {
     /// A mask of the lanes that are at least `need`.
     #[inline]
     pub(crate) fn at_least(group: &Group, need: Bound) -> u32 {
-        group
+        cells(group)
             .iter()
             .rev()
             .fold(0, |mask, lane| mask << 1 | u32::from(lane.get() >= need))
@@ -56,14 +63,15 @@ mod portable {
     /// Makes `lane` at least `bound`.
     #[inline]
     pub(crate) fn raise(group: &Group, lane: usize, bound: Carry) {
-        group[lane].set(group[lane].get().max(bound));
+        let lane = &cells(group)[lane];
+        lane.set(lane.get().max(bound));
     }
 
     /// Sets `lane` to `bound` and returns the largest lane.
     #[inline]
     pub(crate) fn replace(group: &Group, lane: usize, bound: Carry) -> Carry {
-        group[lane].set(bound);
-        group.iter().map(|lane| lane.get()).fold(0, Bound::max)
+        cells(group)[lane].set(bound);
+        group.get().into_iter().fold(0, Bound::max)
     }
 }
 
@@ -96,10 +104,14 @@ mod sse2 {
         unsafe { _mm_cvtsi128_si32(carry) }
     }
 
-    /// The half of `group` that has `lane`. Being cells, it may be written through the pointer.
+    /// The half of `group` that has `lane`. Being a cell, it may be written through the pointer.
     #[inline]
     fn half(group: &Group, lane: usize) -> *mut __m128i {
-        group[lane & HALF..].as_ptr().cast_mut().cast()
+        group
+            .as_ptr()
+            .cast::<Bound>()
+            .wrapping_add(lane & HALF)
+            .cast()
     }
 
     /// A mask for the place of `lane` in its half.
@@ -167,7 +179,9 @@ mod tests {
     }
 
     fn twos_except(odd: usize, length: usize) -> Group {
-        core::array::from_fn(|lane| Cell::new(bound_of(if lane == odd { length } else { 2 })))
+        Cell::new(core::array::from_fn(|lane| {
+            bound_of(if lane == odd { length } else { 2 })
+        }))
     }
 
     #[test]

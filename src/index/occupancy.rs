@@ -3,7 +3,7 @@
 use core::fmt;
 use core::ops::Range;
 
-use crate::block::Block;
+use super::Index;
 
 const ROWS: usize = 20;
 const COLUMNS: usize = 40;
@@ -71,9 +71,9 @@ impl Row {
     };
 
     /// Draws `blocks` as if their chunks were in one line, and adds them to `total`.
-    fn new(blocks: impl Iterator<Item = Block> + Clone, total: &mut Tally) -> Self {
+    fn new(blocks: impl Iterator<Item = impl Index> + Clone, total: &mut Tally) -> Self {
         let mut row: Self = Self::EMPTY;
-        let chunks: usize = blocks.clone().map(Block::chunks).sum();
+        let chunks: usize = blocks.clone().map(Index::units).sum();
         let width: usize = chunks.min(COLUMNS);
         let edge = |cell: usize| (cell as u128 * chunks as u128 / width as u128) as usize;
         let (mut free, mut cell): ([usize; COLUMNS], usize) = ([0; COLUMNS], 0);
@@ -93,7 +93,7 @@ impl Row {
             }
             for tally in [&mut row.tally, &mut *total] {
                 tally.blocks += 1;
-                tally.chunks += block.chunks();
+                tally.chunks += block.units();
             }
         }
         for (cell, &free) in free[..width].iter().enumerate() {
@@ -110,8 +110,8 @@ impl Row {
 }
 
 impl Occupancy {
-    /// Every free chunk of `blocks` must be set in its bitmap.
-    pub(super) fn new(blocks: impl Iterator<Item = Block> + Clone) -> Self {
+    /// Pictures the index of each block.
+    pub(crate) fn new(blocks: impl Iterator<Item = impl Index> + Clone) -> Self {
         let mut map: Self = Self {
             rows: [Row::EMPTY; ROWS],
             total: Tally::default(),

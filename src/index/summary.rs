@@ -1,7 +1,5 @@
 //! A tree of maxima with one leaf for each bitmap word.
 
-use core::cell::Cell;
-
 use super::lanes::{self, Bound, Carry, Group, LANES};
 
 /// Where the lanes of a summary lie.
@@ -50,7 +48,7 @@ impl Shape {
     }
 }
 
-/// A view of a block's summary.
+/// A view of a summary.
 #[derive(Clone, Copy)]
 pub(crate) struct Summary<'a> {
     /// Invariant: a lane that is not a leaf holds the largest lane of the group below it.
@@ -66,7 +64,7 @@ impl<'a> Summary<'a> {
 
     #[inline]
     fn lane(self, lane: usize) -> Bound {
-        self.groups.as_flattened()[lane].get()
+        lanes::cells(&self.groups[lane / LANES])[lane % LANES].get()
     }
 
     #[inline]
@@ -139,7 +137,7 @@ impl<'a> Summary<'a> {
 
     /// Panics unless the invariant on `groups` holds; returns the largest leaf.
     pub(crate) fn validate(self) -> Bound {
-        let largest = |group: usize| self.groups[group].iter().map(Cell::get).fold(0, Bound::max);
+        let largest = |group: usize| self.groups[group].get().into_iter().fold(0, Bound::max);
         for group in 1..self.groups.len() {
             assert_eq!(
                 self.lane(self.shape.lane_above(group)),

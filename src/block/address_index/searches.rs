@@ -1,0 +1,166 @@
+//! Taking runs out of the index.
+
+use core::ptr::NonNull;
+
+use super::{AddressIndex, chunk, locate};
+use crate::block::directory::{Directory, Place};
+use crate::index::lanes::bound_of;
+use crate::index::{Fit, Index};
+
+/// The lowest free run of `length` or more chunks in the blocks at or above `from`. The search may
+/// have lowered that block's bound, so the caller updates the directory.
+#[inline(always)]
+pub(super) fn first_fit(
+    directory: &Directory,
+    mut from: usize,
+    length: usize,
+) -> Option<(Place<'_>, Fit)> {
+    loop {
+        let place = directory.first_candidate(from, bound_of(length))?;
+        match place.block.first_fit(length) {
+            Some(fit) => return Some((place, fit)),
+            None => from = pass_over(directory, place),
+        }
+    }
+}
+
+/// Notes that a block promised more than it has, and returns where to go on.
+#[cold]
+fn pass_over(directory: &Directory, place: Place<'_>) -> usize {
+    directory.update(place);
+    place.block.address() + 1
+}
+
+impl AddressIndex {
+    /// Takes the lowest `length` adjacent free chunks.
+    #[inline(never)]
+    pub(crate) fn take_run(&mut self, length: usize) -> Option<NonNull<u8>> {
+        let (place, fit) = first_fit(&self.directory, 0, length)?;
+        let first = chunk(place.block, fit.start, self.stride);
+        place.block.remove_fit(fit, length);
+        self.directory.update(place);
+        *self.free.get_mut() -= length;
+        Some(first)
+    }
+
+    /// Takes up to `most` chunks of the lowest free run that has `least`, and says how many.
+    #[inline(never)]
+    pub(crate) fn take_up_to(&mut self, least: usize, most: usize) -> Option<(NonNull<u8>, usize)> {
+        let (place, mut fit) = first_fit(&self.directory, 0, least)?;
+        let first = chunk(place.block, fit.start, self.stride);
+        let length = place.block.measure(&mut fit).len().min(most);
+        place.block.remove_fit(fit, length);
+        self.directory.update(place);
+        *self.free.get_mut() -= length;
+        Some((first, length))
+    }
+
+    /// Takes `length` chunks with half as many left free on either side, so that neither they nor the
+    /// run before them need move when it grows.
+    pub(crate) fn take_roomy_run(&mut self, length: usize) -> Option<NonNull<u8>> {
+        let (place, fit) = first_fit(&self.directory, 0, length.checked_mul(2)?)?;
+        self.directory.update(place);
+        let skipped = if fit.start == 0 { 0 } else { length / 2 };
+        let first = chunk(place.block, fit.start + skipped, self.stride);
+        self.remove(first, length);
+        Some(first)
+    }
+
+    /// The length of run that holds `length` aligned chunks wherever in it they fall.
+    pub(crate) fn with_slack(&self, length: usize, align: usize) -> usize {
+        length.saturating_add(self.stride.period(align) - 1)
+    }
+
+    /// Takes `length` adjacent free chunks, the first of them aligned to `align`.
+    ///
+    /// Trying every run would be a linear walk. So it tries the first that is long enough, and then
+    /// the first that has slack to spare.
+    pub(crate) fn take_aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        self.take_aligned_among(length, 1, length, align)
+            .or_else(|| self.take_aligned_among(self.with_slack(length, align), 1, length, align))
+    }
+
+    /// Like `take_aligned_run`, but tries every free run that is long enough.
+    pub(crate) fn take_any_aligned_run(
+        &mut self,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        self.take_aligned_among(length, usize::MAX, length, align)
+    }
+
+    /// Takes an aligned part of one of the first `tries` free runs that have `needed` chunks and lie
+    /// in a block that can reach `align`.
+    fn take_aligned_among(
+        &mut self,
+        needed: usize,
+        mut tries: usize,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        let (stride, mut from) = (self.stride, 0);
+        while tries > 0 {
+            let place = self.directory.first_candidate(from, bound_of(needed))?;
+            let steps = |index| {
+                stride.steps_to_align(chunk(place.block, index, stride).addr().get(), align)
+            };
+            let found = steps(0).and_then(|_| {
+                let mut runs = place.block.fits(needed).take(tries).inspect(|_| tries -= 1);
+                runs.find_map(|run| {
+                    let skipped =
+                        steps(run.start).filter(|&skipped| skipped <= run.len() - length)?;
+                    Some(chunk(place.block, run.start + skipped, stride))
+                })
+            });
+            from = pass_over(&self.directory, place);
+            if let Some(first) = found {
+                self.remove(first, length);
+                return found;
+            }
+        }
+        None
+    }
+
+    /// Takes the chunks that make the run at `first` go from `length` to `new_length`, if they are
+    /// all free, and returns the first of them.
+    pub(crate) fn extend_run(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        new_length: usize,
+    ) -> Option<NonNull<u8>> {
+        let (Place { block, .. }, run) = locate(&self.directory, self.stride, first, length);
+        let added = chunk(block, run.end, self.stride);
+        block
+            .is_free(run.end..run.start.saturating_add(new_length))
+            .then(|| {
+                self.remove(added, new_length - length);
+                added
+            })
+    }
+
+    /// Takes the free chunks on both sides of the run at `first`, if together they hold `new_length`
+    /// aligned to `align`, and returns where that begins. All of them from there on are then in use.
+    pub(crate) fn surround_run(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        new_length: usize,
+        align: usize,
+    ) -> Option<(NonNull<u8>, usize)> {
+        let (Place { block, .. }, run) = locate(&self.directory, self.stride, first, length);
+        let at = |index| chunk(block, index, self.stride);
+        let lowest = block.bitmap().stretch_start(run.start);
+        let start = lowest + self.stride.steps_to_align(at(lowest).addr().get(), align)?;
+        let end = start.saturating_add(new_length).max(run.end);
+        if start >= run.start || !block.is_free(run.end..end) {
+            return None;
+        }
+        let (below, above) = (at(start), at(run.end));
+        self.remove(below, run.start - start);
+        if end > run.end {
+            self.remove(above, end - run.end);
+        }
+        Some((below, end - start))
+    }
+}

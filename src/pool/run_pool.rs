@@ -1,0 +1,583 @@
+//! A pool with its source and the plain family of runs.
+
+use core::ptr::NonNull;
+
+use super::free_list::report_if_broken;
+use super::growth::{Growth, Holding, Request};
+use super::raw::{RawPool, Supplied};
+use super::run_lists::{LONGEST, RunLists};
+use crate::fault::CHECKED;
+use crate::{Occupancy, PodPtr, Stats, UserAllocator};
+
+/// The most chunks that are taken from the index at once, to cut short runs from.
+const STRETCH: usize = 1024;
+/// The longest run for which a stretch is taken. Longer ones would waste too much of its end.
+const LONGEST_CUT: usize = 64;
+
+/// Everything that a `Pool` does, in chunks rather than elements.
+///
+/// To the index a listed run is in use. So whatever needs the whole truth *settles* the lists into
+/// it first, and a run moves at most once for each time it is freed.
+pub(crate) struct RunPool<A: UserAllocator> {
+    /// Invariant: all its blocks came from `source`.
+    raw: RawPool,
+    /// Invariant: has just the runs that `raw` has set aside, and is open if there are any.
+    lists: RunLists,
+    /// At least what the blocks held that were last found empty, if that is known. It makes a
+    /// repeated refusal quick.
+    spare: Option<Holding>,
+    source: A,
+}
+
+impl<A: UserAllocator> RunPool<A> {
+    #[inline(always)]
+    pub(crate) fn new(growth: Growth, source: A) -> Self {
+        Self {
+            raw: RawPool::new(growth),
+            lists: RunLists::new(),
+            spare: None,
+            source,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn source(&self) -> &A {
+        &self.source
+    }
+
+    #[inline]
+    pub(crate) fn growth(&self) -> &Growth {
+        self.raw.growth()
+    }
+
+    #[inline]
+    pub(crate) fn growth_mut(&mut self) -> &mut Growth {
+        self.raw.growth_mut()
+    }
+
+    /// The pool, with every free chunk in its free list.
+    #[inline(always)]
+    fn settled(&mut self) -> &mut RawPool {
+        if self.lists.is_open() {
+            self.settle();
+        }
+        &mut self.raw
+    }
+
+    /// The pool, fit to be searched. Only checked builds need to settle it for that.
+    #[inline(always)]
+    fn searchable(&mut self) -> &mut RawPool {
+        if CHECKED {
+            self.settled()
+        } else {
+            &mut self.raw
+        }
+    }
+
+    /// The settled pool with its source.
+    #[inline(always)]
+    pub(super) fn supplied(&mut self) -> Supplied<'_, A> {
+        self.settled();
+        // SAFETY: the invariant on `raw`, and `drop` disposes of it before the source goes.
+        unsafe { self.raw.supplied(&mut self.source) }
+    }
+
+    #[cold]
+    fn settle(&mut self) {
+        if CHECKED {
+            self.expect_sound_lists();
+            self.raw.expect_sound_head();
+        }
+        let (first, left) = core::mem::replace(&mut self.lists.stretch, (NonNull::dangling(), 0));
+        if left > 0 {
+            // SAFETY: the invariant on `lists`, which no longer has it.
+            unsafe { self.raw.restore(first, left) };
+        }
+        for length in 1..=LONGEST {
+            if self.lists.len() == 0 {
+                break;
+            }
+            while let Some(first) = self.lists.pop(length) {
+                // SAFETY: likewise.
+                unsafe { self.raw.restore(first, length) };
+            }
+        }
+        self.lists.close();
+    }
+
+    /// Reports a link that leads to no free chunk. A list longer than all of them has a loop.
+    fn expect_sound_lists(&self) {
+        let mut entries = self.lists.entries().enumerate();
+        report_if_broken(entries.find_map(|(position, ((first, _), link))| {
+            (position >= self.lists.len() || !self.raw.is_sound(link)).then_some(first)
+        }));
+    }
+
+    /// Takes the first free chunk, adding a block if there is none.
+    #[inline]
+    pub(super) fn malloc(&mut self) -> Option<NonNull<u8>> {
+        self.single().pop_ready().or_else(|| self.search_or_grow())
+    }
+
+    #[cold]
+    fn search_or_grow(&mut self) -> Option<NonNull<u8>> {
+        self.pop().or_else(|| self.supplied().grow_and_pop())
+    }
+
+    /// Takes the first free chunk.
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<NonNull<u8>> {
+        (self.single().pop()).or_else(|| self.lists.is_open().then(|| self.settled().pop())?)
+    }
+
+    /// The pool, fit for taking one chunk. Settling would disturb the head, and is not needed for that.
+    #[inline(always)]
+    fn single(&mut self) -> &mut RawPool {
+        if CHECKED && self.raw.is_sorted() {
+            self.settled()
+        } else {
+            &mut self.raw
+        }
+    }
+
+    /// Takes the lowest run of `length` chunks; `None` for 0.
+    #[inline]
+    pub(super) fn take_lowest_run(&mut self, length: usize) -> Option<NonNull<u8>> {
+        self.settled().take_run(length)
+    }
+
+    /// Takes any run of `length` chunks, adding a block if there is none; `None` for 0.
+    #[inline(always)]
+    pub(crate) fn malloc_run(&mut self, length: usize) -> Option<NonNull<u8>> {
+        self.take_listed(length)
+            .or_else(|| self.malloc_unlisted(length))
+    }
+
+    #[inline(never)]
+    fn malloc_unlisted(&mut self, length: usize) -> Option<NonNull<u8>> {
+        self.take_unlisted(length)
+            .or_else(|| self.grow(length, length, 1))
+    }
+
+    #[inline]
+    pub(crate) fn malloc_run_within_capacity(&mut self, length: usize) -> Option<NonNull<u8>> {
+        self.take_listed(length)
+            .or_else(|| self.take_unlisted(length))
+    }
+
+    /// Like `malloc_run`, but the run starts at a multiple of `align`; `None` for a bad one.
+    #[inline]
+    pub(crate) fn malloc_run_aligned(
+        &mut self,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        match align.is_power_of_two() {
+            true if align <= self.growth().align() => self.malloc_run(length),
+            true => self.malloc_overaligned(length, align),
+            false => None,
+        }
+    }
+
+    #[inline(never)]
+    fn malloc_overaligned(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        if self
+            .lists
+            .peek(length)
+            .is_some_and(|(first, _)| first.addr().get() & (align - 1) == 0)
+        {
+            return self.take_listed(length);
+        }
+        (self.searchable().take_aligned_run(length, align))
+            .or_else(|| self.settled_for(length)?.take_aligned_run(length, align))
+            .or_else(|| self.grow(length, length, align))
+    }
+
+    /// The settled pool, unless settling could not help to find a run of `length`.
+    fn settled_for(&mut self, length: usize) -> Option<&mut RawPool> {
+        (self.lists.is_open() && self.raw.could_hold(length)).then(|| self.settled())
+    }
+
+    #[inline(always)]
+    fn take_listed(&mut self, length: usize) -> Option<NonNull<u8>> {
+        if CHECKED {
+            let (first, link) = self.lists.peek(length)?;
+            self.raw.expect_sound_link(first, link);
+        }
+        let first = self.lists.pop(length)?;
+        // SAFETY: the invariant on `lists`, which no longer has it.
+        Some(unsafe { self.raw.take_aside(first, length) })
+    }
+
+    #[inline(always)]
+    fn take_unlisted(&mut self, length: usize) -> Option<NonNull<u8>> {
+        self.cut(length).or_else(|| self.search(length))
+    }
+
+    /// Takes `length` chunks off the stretch; `None` for 0.
+    #[inline(always)]
+    fn cut(&mut self, length: usize) -> Option<NonNull<u8>> {
+        let (first, left) = self.lists.stretch;
+        (length.wrapping_sub(1) < left).then(|| {
+            self.lists.stretch = (self.raw.step(first, length), left - length);
+            // SAFETY: the invariant on `lists`, which no longer has them.
+            unsafe { self.raw.take_aside(first, length) }
+        })
+    }
+
+    #[inline(never)]
+    fn search(&mut self, length: usize) -> Option<NonNull<u8>> {
+        if !self.raw.could_hold(length) {
+            return None;
+        }
+        self.search_index(length).or_else(|| {
+            self.settled_for(length)?;
+            self.search_index(length)
+        })
+    }
+
+    #[inline(always)]
+    fn search_index(&mut self, length: usize) -> Option<NonNull<u8>> {
+        if length > LONGEST_CUT {
+            return self.searchable().take_run(length);
+        }
+        // SAFETY: it goes to `lists` below, and `searchable` settles those in checked builds.
+        let stretch = unsafe { self.searchable().set_aside_stretch(length, STRETCH) }?;
+        self.lists.open();
+        let (first, left) = core::mem::replace(&mut self.lists.stretch, stretch);
+        if self.lists.has_room_for(left) {
+            // SAFETY: the invariant on `lists`; the run only changes places there.
+            unsafe { self.lists.push(first, left) };
+        } else if left > 0 {
+            // SAFETY: the invariant on `lists`, which no longer has it.
+            unsafe { self.raw.restore(first, left) };
+        }
+        self.cut(length)
+    }
+
+    /// Takes `length` chunks aligned to `align` from a new block with room for `wanted`, after the
+    /// quick searches have failed. Empty blocks that are too small go back first.
+    #[cold]
+    fn grow(&mut self, length: usize, wanted: usize, align: usize) -> Option<NonNull<u8>> {
+        if length == 0 {
+            return None;
+        }
+        // Without slack, the quick search would not find the run again once it is free.
+        let roomy = self.raw.with_slack(length, align);
+        let mut request = Request {
+            wanted: wanted.max(self.share_of_long_runs(length)),
+            least: roomy,
+            align,
+        };
+        let grown = self
+            .make_room(roomy, length)
+            .then(|| self.supplied().grow_by(request, length));
+        if align <= self.growth().align() {
+            return grown?;
+        }
+        request.least = length;
+        (grown.flatten())
+            .or_else(|| self.settled().take_any_aligned_run(length, align))
+            .or_else(|| {
+                self.make_room(length, usize::MAX)
+                    .then(|| self.supplied().grow_by(request, length))?
+            })
+    }
+
+    /// The block that a run of `length` deserves. One long run gets just its own length, but if they
+    /// keep coming they share blocks, which at most double the pool.
+    fn share_of_long_runs(&self, length: usize) -> usize {
+        if length <= self.growth().next_size() {
+            return length;
+        }
+        let share = length.saturating_mul(self.raw.block_count());
+        share
+            .min(self.raw.capacity())
+            .min(self.growth().doubling_cap())
+    }
+
+    /// Returns the empty blocks of under `too_small` chunks, unless the limits would forbid a block
+    /// of `chunks` even with no empty one left. Says whether they allow it.
+    fn make_room(&mut self, chunks: usize, too_small: usize) -> bool {
+        let held = self.raw.holding();
+        let allowed = |pool: &Self, spare| pool.growth().allows(chunks, held.less(spare));
+        if !allowed(self, held) {
+            return false;
+        }
+        if !allowed(self, Holding::NONE) {
+            self.spare = self.spare.map(|spare| spare.and(self.empty_blocks(true)));
+            if self.spare.is_none_or(|spare| allowed(self, spare)) {
+                self.spare = Some(self.empty_blocks(false));
+            }
+            if self.spare.is_some_and(|spare| !allowed(self, spare)) {
+                return false;
+            }
+        }
+        self.spare = None;
+        self.supplied()
+            .release_if(|block| block.chunk_count() < too_small);
+        true
+    }
+
+    /// What the empty blocks hold, or `only_new` ones.
+    fn empty_blocks(&mut self, only_new: bool) -> Holding {
+        let index = self.settled().sort();
+        let next = |from| index.empty_block_from(from, only_new);
+        let blocks = core::iter::successors(next(0), |block| next(block.begin().addr().get() + 1));
+        blocks.fold(Holding::NONE, |total, block| {
+            total.and(Holding {
+                chunks: block.chunk_count(),
+                bytes: block.total_size(),
+            })
+        })
+    }
+
+    /// Frees `length` chunks, which may be 0, to the list for that length.
+    ///
+    /// # Safety
+    /// They are chunks of this pool that are in use, and are not used again.
+    #[inline(always)]
+    pub(crate) unsafe fn free_run(&mut self, first: NonNull<u8>, length: usize) {
+        if self.lists.has_room_for(length) {
+            // SAFETY: the same contract, and there is room.
+            unsafe { self.list(first, length) }
+        } else {
+            // SAFETY: the same contract.
+            unsafe { self.free_without_room(first, length) }
+        }
+    }
+
+    /// # Safety
+    /// As for `free_run`, and the lists have room for it.
+    #[inline(always)]
+    unsafe fn list(&mut self, first: NonNull<u8>, length: usize) {
+        // SAFETY: it goes to `lists` below, and `searchable` settles those in checked builds.
+        unsafe { self.raw.set_aside(first, length) };
+        // SAFETY: the user has given it up, and `raw` leaves it alone.
+        unsafe { self.lists.push(first, length) }
+    }
+
+    /// # Safety
+    /// As for `free_run`.
+    #[inline(never)]
+    unsafe fn free_without_room(&mut self, first: NonNull<u8>, length: usize) {
+        if (1..=LONGEST).contains(&length) {
+            self.raw.expect_in_use(first, length);
+            // Full lists go all at once, so that lengths no longer asked for do not keep their places.
+            self.settled();
+            self.lists.open();
+            // SAFETY: the same contract, and the lists are empty.
+            unsafe { self.list(first, length) }
+        } else {
+            // SAFETY: the same contract.
+            unsafe { self.insert_run(first, length) }
+        }
+    }
+
+    /// Frees `length` chunks to the front of the free list.
+    ///
+    /// # Safety
+    /// As for `free_run`.
+    #[inline(always)]
+    pub(super) unsafe fn push_run(&mut self, first: NonNull<u8>, length: usize) {
+        match length {
+            // SAFETY: the same contract.
+            1 => unsafe { self.raw.push(first) },
+            // SAFETY: the same contract.
+            _ => unsafe { self.raw.push_run(first, length) },
+        }
+    }
+
+    /// Frees `chunk` to its place in address order.
+    ///
+    /// # Safety
+    /// As for `free_run`.
+    #[inline(always)]
+    pub(super) unsafe fn insert(&mut self, chunk: NonNull<u8>) {
+        // SAFETY: the same contract.
+        unsafe { self.raw.insert(chunk) }
+    }
+
+    /// Frees `length` chunks to their place in address order.
+    ///
+    /// # Safety
+    /// As for `free_run`.
+    #[inline(always)]
+    pub(super) unsafe fn insert_run(&mut self, first: NonNull<u8>, length: usize) {
+        if length > 0 {
+            self.expect_in_use(first, length);
+            // SAFETY: the same contract.
+            unsafe { self.searchable().insert_run(first, length) }
+        }
+    }
+
+    /// Changes the length of a run where it lies. Shrinking always succeeds.
+    ///
+    /// # Safety
+    /// `first` is `length` chunks of this pool that are in use; any cut off are not used again.
+    pub(crate) unsafe fn resize_in_place(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        new_length: usize,
+    ) -> bool {
+        if length > 0 {
+            self.expect_in_use(first, length);
+            let before_stretch = self.raw.step(first, length) == self.lists.stretch.0;
+            if before_stretch && self.cut(new_length.saturating_sub(length)).is_some() {
+                return true;
+            }
+        }
+        // SAFETY: the same contract.
+        let resize = |raw: &mut RawPool| unsafe { raw.resize_run(first, length, new_length) };
+        resize(self.searchable()) || self.settled_for(new_length).is_some_and(resize)
+    }
+
+    /// Changes the length of a run, and moves it if it must in order to grow or to reach `align`, a
+    /// power of two. The result derives from the block. `None` leaves the run as it was.
+    ///
+    /// # Safety
+    /// `first` is `length` chunks of this pool that are in use. On success they are used only through
+    /// the result.
+    pub(crate) unsafe fn realloc_run(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        new_length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        if length == 0 || new_length == 0 {
+            return self.malloc_run_aligned(new_length, align);
+        }
+        self.expect_in_use(first, length);
+        let first = self.raw.own_pointer(first);
+        let aligned = first.addr().get() & (align - 1) == 0;
+        // SAFETY: the same contract.
+        if aligned && unsafe { self.resize_in_place(first, length, new_length) } {
+            return Some(first);
+        }
+        let mut found = None;
+        if self.raw.could_hold(new_length) {
+            let raw = self.settled();
+            found = match align <= raw.growth().align() {
+                true => raw
+                    .take_roomy_run(new_length)
+                    .or_else(|| raw.take_run(new_length)),
+                false => raw.take_aligned_run(new_length, align),
+            };
+            if found.is_none() {
+                // SAFETY: the same contract.
+                if let Some(slid) = unsafe { raw.slide_run(first, length, new_length, align) } {
+                    return Some(slid);
+                }
+            }
+        }
+        // Room to double keeps the copying of a run that goes on growing linear.
+        let moved = found.or_else(|| self.grow(new_length, new_length.saturating_mul(2), align))?;
+        // SAFETY: both runs are in use, so they are apart, and both have this many chunks.
+        unsafe {
+            moved.copy_from_nonoverlapping(first, length.min(new_length) * self.raw.alloc_size())
+        };
+        // SAFETY: the caller goes on with `moved`.
+        unsafe { self.insert_run(first, length) };
+        Some(moved)
+    }
+
+    pub(crate) fn release_memory(&mut self) -> bool {
+        self.supplied().release_memory()
+    }
+
+    pub(crate) fn release_empty_blocks(&mut self, keep_bytes: usize) -> usize {
+        self.spare = None;
+        self.supplied().release_empty_blocks(keep_bytes)
+    }
+
+    pub(crate) fn trim(&mut self) -> usize {
+        self.supplied().trim()
+    }
+
+    /// # Safety
+    /// No chunk is used again.
+    pub(super) unsafe fn purge_memory(&mut self) -> bool {
+        self.lists.close();
+        // SAFETY: the same contract, and the lists have forgotten theirs.
+        unsafe { self.supplied().purge_memory() }
+    }
+
+    /// # Safety
+    /// No chunk that is in use is used again.
+    pub(super) unsafe fn reset(&mut self) {
+        self.lists.close();
+        // SAFETY: the same contract, and the lists have forgotten theirs.
+        unsafe { self.raw.reset() }
+    }
+
+    /// Sorts the free chunks and yields them.
+    pub(super) fn free_chunks(&mut self) -> impl Iterator<Item = NonNull<u8>> {
+        self.settled().sort().free_chunks()
+    }
+
+    /// Sorts the free chunks and returns the first above `address`.
+    pub(crate) fn chunk_above(&mut self, address: usize) -> Option<NonNull<u8>> {
+        self.settled().chunk_above(address)
+    }
+
+    #[inline(always)]
+    pub(crate) fn expect_in_use(&self, first: NonNull<u8>, length: usize) {
+        self.raw.expect_in_use(first, length);
+    }
+
+    #[inline]
+    pub(crate) fn own_pointer(&self, ptr: NonNull<u8>) -> NonNull<u8> {
+        self.raw.own_pointer(ptr)
+    }
+
+    pub(crate) fn is_from(&self, ptr: *const u8) -> bool {
+        self.raw.is_from(ptr)
+    }
+
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        self.raw.blocks()
+    }
+
+    pub(crate) fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.raw.block_above(address)
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = self.raw.stats();
+        // In checked builds they are marked, and so counted already.
+        stats.in_use -= if CHECKED { 0 } else { self.lists.chunks() };
+        stats.bytes_in_use = stats.in_use * self.raw.alloc_size();
+        stats
+    }
+
+    pub(crate) fn occupancy(&self) -> Occupancy {
+        // SAFETY: the invariant on `lists`.
+        unsafe {
+            self.raw
+                .with_marked(true, || self.lists.runs(), || self.raw.occupancy())
+        }
+    }
+
+    pub(crate) fn validate(&self) {
+        self.expect_sound_lists();
+        let listed: usize = self.lists.runs().map(|(_, length)| length).sum();
+        assert_eq!(listed, self.lists.chunks(), "chunks on the run lists");
+        // SAFETY: the invariant on `lists`.
+        unsafe {
+            self.raw
+                .with_marked(false, || self.lists.runs(), || self.raw.validate())
+        }
+    }
+}
+
+impl<A: UserAllocator> Drop for RunPool<A> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the invariant on `raw`.
+        let mut supplied = unsafe { self.raw.supplied(&mut self.source) };
+        // SAFETY: using a chunk afterwards takes the caller's own `unsafe`.
+        unsafe { supplied.dispose() }
+    }
+}
