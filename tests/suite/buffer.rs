@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use segpool::{Buffer, Heap, Pool, PoolConfig, UserAllocator};
 
 use crate::model::Filled;
-use crate::support::check;
+use crate::support::{check, scaled};
 
 #[repr(align(64))]
 struct Bytes([MaybeUninit<u8>; 8192]);
@@ -150,4 +150,135 @@ fn sources_refuse_empty_blocks() {
         segpool::GlobalSource::new(&std::alloc::System).malloc(empty),
         None
     );
+}
+
+/// The units of a buffer, and what a plain scan of them says each call must do.
+struct Scan {
+    base: usize,
+    free: Vec<bool>,
+}
+
+impl Scan {
+    fn length(layout: Layout) -> usize {
+        layout.pad_to_align().size().div_ceil(8)
+    }
+
+    fn mark(&mut self, address: usize, layout: Layout, free: bool) {
+        self.free[(address - self.base) / 8..][..Self::length(layout)].fill(free);
+    }
+
+    fn fits(&self, address: usize, layout: Layout) -> bool {
+        let unit = (address - self.base) / 8;
+        let units = self.free.get(unit..unit + Self::length(layout));
+        address % layout.align() == 0 && units.is_some_and(|units| !units.contains(&false))
+    }
+
+    fn lowest(&self, units: std::ops::Range<usize>, layout: Layout) -> Option<usize> {
+        let mut addresses = units.map(|unit| self.base + unit * 8);
+        addresses.find(|&address| self.fits(address, layout))
+    }
+
+    fn resized(&mut self, address: usize, old: Layout, new: Layout) -> Option<usize> {
+        let elsewhere = self.lowest(0..self.free.len(), new);
+        self.mark(address, old, true);
+        let unit = (address - self.base) / 8;
+        let below = self.free[..unit].iter().rev().take_while(|&&free| free);
+        let nearby = self.lowest(unit - below.count()..unit, new);
+        let in_place = self.fits(address, new).then_some(address);
+        let moved = in_place.or(nearby).or(elsewhere);
+        self.mark(moved.unwrap_or(address), moved.map_or(old, |_| new), false);
+        moved
+    }
+}
+
+#[test]
+fn every_call_agrees_with_a_scan_for_the_lowest_fit() {
+    fn holds(scale: u8, ops: Vec<(u16, u8, u8)>) {
+        let mut bytes = bytes();
+        let mut scan = Scan {
+            base: bytes.0.as_ptr().addr(),
+            free: vec![true; 512],
+        };
+        let mut buffer = Buffer::new(&mut bytes.0[..4096]);
+        // Single units first, so that gaps of every length are common.
+        let unit = Layout::new::<u64>();
+        let mut live = Vec::from_iter((0..scale).map(|_| (buffer.malloc(unit).unwrap(), unit)));
+        scan.free[..live.len()].fill(false);
+        for (size, choice, action) in ops.iter().cycle().take(3 * ops.len()).copied() {
+            let size = usize::from(size) % (8 << (scale % 6)) + 1;
+            let nth = usize::from(choice) % live.len().max(1);
+            if action % 4 == 0 || live.is_empty() {
+                let layout = Layout::from_size_align(size, 1 << (choice % 7)).unwrap();
+                let block = buffer.malloc(layout);
+                let expected = scan.lowest(0..512, layout);
+                assert_eq!(block.map(|block| block.addr().get()), expected);
+                expected.inspect(|&address| scan.mark(address, layout, false));
+                live.extend(block.map(|block| (block, layout)));
+            } else if action % 4 == 1 {
+                let (block, old) = live[nth];
+                let new = Layout::from_size_align(size, old.align()).unwrap();
+                // SAFETY: it is live.
+                let moved = unsafe { buffer.realloc(block, old, size) };
+                let expected = scan.resized(block.addr().get(), old, new);
+                assert_eq!(moved.map(|block| block.addr().get()), expected);
+                live[nth] = moved.map_or((block, old), |moved| (moved, new));
+            } else {
+                let (block, layout) = live.swap_remove(nth);
+                // SAFETY: it is live.
+                unsafe { buffer.free(block, layout) };
+                scan.mark(block.addr().get(), layout, true);
+            }
+            let gaps = || scan.free.split(|&free| !free).map(|gap| 8 * gap.len());
+            assert_eq!(buffer.free_bytes(), gaps().sum());
+            assert_eq!(Some(buffer.longest_gap()), gaps().max());
+        }
+    }
+    check(300, holds as fn(_, _));
+}
+
+#[test]
+fn free_bytes_leave_out_an_unaligned_start_and_count_an_odd_end() {
+    let mut bytes = bytes();
+    let mut buffer = Buffer::new(&mut bytes.0[3..8 + 100]);
+    assert_eq!((buffer.free_bytes(), buffer.longest_gap()), (100, 100));
+    buffer.malloc(Layout::new::<[u8; 9]>()).unwrap();
+    assert_eq!((buffer.free_bytes(), buffer.longest_gap()), (84, 84));
+    // The odd bytes alone hold no block.
+    buffer.malloc(Layout::new::<[u8; 80]>()).unwrap();
+    assert_eq!((buffer.free_bytes(), buffer.longest_gap()), (0, 0));
+}
+
+#[test]
+fn an_impossible_request_is_refused() {
+    let mut bytes = bytes();
+    let mut buffer = Buffer::new(&mut bytes.0);
+    let half = isize::MAX as usize / 2 + 1;
+    for (size, align) in [(isize::MAX as usize, 1), (half, 8), (1, half), (half, half)] {
+        let layout = Layout::from_size_align(size, align).unwrap();
+        assert_eq!(buffer.malloc(layout), None);
+    }
+    assert_eq!(buffer.free_bytes(), 8192);
+}
+
+/// A walk along the gaps would take 10¹⁰ steps, and recursion along them would overflow the stack.
+#[test]
+fn at_scale_no_call_visits_the_gaps_that_are_too_short() {
+    let work = || {
+        let count = scaled(100_000);
+        let mut bytes = Box::new_uninit_slice(count * 480);
+        let mut buffer = Buffer::new(&mut bytes);
+        let short = |nth: usize| Layout::array::<u64>(1 + nth / 2 % 3).unwrap();
+        let blocks = Vec::from_iter((0..2 * count).map(|nth| buffer.malloc(short(nth)).unwrap()));
+        for nth in (0..2 * count).step_by(2).rev() {
+            // SAFETY: it is live.
+            unsafe { buffer.free(blocks[nth], short(nth)) };
+        }
+        // Each pair leaves a sliver, too.
+        for (size, align) in [(168, 8), (256, 16)].repeat(count) {
+            let block = buffer.malloc(Layout::from_size_align(size, align).unwrap());
+            assert!(block > blocks.last().copied());
+        }
+    };
+    let thread = std::thread::Builder::new().stack_size(64 << 10);
+    thread.spawn(work).unwrap().join().unwrap();
 }

@@ -1,0 +1,142 @@
+//! Memory seen as a row of 8-byte units, so that a position fits in half of one.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use crate::storage::shadow::{self, SHADOWED};
+
+pub(crate) const UNIT: usize = 8;
+
+/// Keeps `u32::MAX` from being a position.
+const MOST_UNITS: usize = u32::MAX as usize - 1;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Units {
+    /// Invariant: aligned to a unit, and valid for `count` units and `odd` bytes more.
+    base: NonNull<u8>,
+    count: u32,
+    odd: u8,
+    /// Whether the free units are hidden from the sanitizers.
+    hidden: bool,
+}
+
+impl Units {
+    pub(crate) const NONE: Self = Self {
+        base: NonNull::<u64>::dangling().cast(),
+        count: 0,
+        odd: 0,
+        hidden: false,
+    };
+
+    /// The aligned units among `bytes`.
+    ///
+    /// # Safety
+    /// The bytes are valid for as long as the result or a copy of it is used.
+    pub(crate) unsafe fn new(bytes: NonNull<[u8]>, hidden: bool) -> Self {
+        let skipped = bytes.addr().get().wrapping_neg() % UNIT;
+        let len = bytes.len().saturating_sub(skipped);
+        if len < UNIT {
+            return Self::NONE;
+        }
+        Self {
+            // SAFETY: `skipped` is below the length.
+            base: unsafe { bytes.cast::<u8>().add(skipped) },
+            count: (len / UNIT).min(MOST_UNITS) as u32,
+            odd: (len % UNIT) as u8,
+            hidden,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn count(self) -> u32 {
+        self.count
+    }
+
+    /// The bytes in `start..end`. The last unit brings with it the odd bytes that follow.
+    #[inline]
+    pub(crate) fn bytes(self, start: u32, end: u32) -> usize {
+        let odd = if end == self.count { self.odd } else { 0 };
+        match end.saturating_sub(start) {
+            0 => 0,
+            length => length as usize * UNIT + usize::from(odd),
+        }
+    }
+
+    /// The units that a block takes. As it is padded to its alignment, a sliver that an aligned
+    /// block leaves below itself is too short for the next, and no search stops at it.
+    #[inline]
+    pub(crate) fn needed(layout: Layout) -> usize {
+        layout.pad_to_align().size().div_ceil(UNIT)
+    }
+
+    /// Where a block that starts at `start` ends. The last block goes without its padding.
+    #[inline]
+    pub(crate) fn end_of(self, start: u32, layout: Layout) -> u32 {
+        (start as usize + Self::needed(layout)).min(self.count as usize) as u32
+    }
+
+    /// The lowest start for a block inside `start..end`.
+    #[inline]
+    pub(crate) fn place(self, start: u32, end: u32, layout: Layout) -> Option<u32> {
+        let skipped = (self.address(start).wrapping_neg() & (layout.align() - 1)) / UNIT;
+        let start = (start as usize + skipped).min(end as usize) as u32;
+        (layout.size() <= self.bytes(start, end) && self.end_of(start, layout) <= end)
+            .then_some(start)
+    }
+
+    #[inline]
+    pub(crate) fn address(self, unit: u32) -> usize {
+        self.base.addr().get() + unit as usize * UNIT
+    }
+
+    /// The unit that `pointer` points into.
+    #[inline]
+    pub(crate) fn find(self, pointer: NonNull<u8>) -> Option<u32> {
+        let unit = pointer.addr().get().wrapping_sub(self.base.addr().get()) / UNIT;
+        (unit < self.count as usize).then_some(unit as u32)
+    }
+
+    /// # Safety
+    /// `unit` is at most the count.
+    #[inline]
+    pub(crate) unsafe fn pointer(self, unit: u32) -> NonNull<u8> {
+        // SAFETY: by the invariant on `base`, that is in bounds.
+        unsafe { self.base.add(unit as usize * UNIT) }
+    }
+
+    /// # Safety
+    /// The unit is in no block, and `store` has filled it.
+    #[inline(always)]
+    pub(crate) unsafe fn load(self, unit: u32) -> [u32; 2] {
+        // SAFETY: it is one of the units.
+        let at = unsafe { self.pointer(unit) };
+        // SAFETY: it is aligned, filled, and nobody else's.
+        self.uncovered(at, || unsafe { at.cast().read() })
+    }
+
+    /// # Safety
+    /// The unit is the caller's, and in no block.
+    #[inline(always)]
+    pub(crate) unsafe fn store(self, unit: u32, value: [u32; 2]) {
+        // SAFETY: it is one of the units.
+        let at = unsafe { self.pointer(unit) };
+        // SAFETY: it is aligned and the caller's.
+        self.uncovered(at, || unsafe { at.cast().write(value) });
+    }
+
+    #[inline(always)]
+    pub(super) fn is_hidden(self) -> bool {
+        SHADOWED && self.hidden
+    }
+
+    #[inline(always)]
+    fn uncovered<R>(self, at: NonNull<u8>, access: impl FnOnce() -> R) -> R {
+        if !self.is_hidden() {
+            return access();
+        }
+        shadow::reveal(at, UNIT);
+        let result = access();
+        shadow::hide(at, UNIT);
+        result
+    }
+}
