@@ -3,6 +3,7 @@
 mod locks;
 mod singleton;
 mod singleton_box;
+mod static_pool;
 
 pub use locks::*;
 pub use singleton::SingletonPool;
