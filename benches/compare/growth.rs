@@ -34,7 +34,11 @@ const SWEEPS: [Sweep; 2] = [
     Sweep {
         title: "Runs of 1 to 32, replaced at random",
         work: |live| Work::churn(live, 32, 32),
-        pools: &[("Pool/32", "segpool, ordered"), ("boost::pool/32", "Boost")],
+        pools: &[
+            ("malloc_run/32", "segpool, plain"),
+            ("Pool/32", "segpool, ordered"),
+            ("boost::pool/32", "Boost"),
+        ],
     },
 ];
 

@@ -6,11 +6,11 @@ use std::ptr::NonNull;
 use segpool::{Heap, Pool, PoolConfig, UserAllocator};
 
 use crate::process::Process;
-use crate::report::{print_heading, print_line};
+use crate::report::{print_heading, print_line, ratio};
 use crate::rows::TRACES;
 use crate::work::Work;
 use crate::worker::loops::{Runs, script, slots};
-use crate::worker::untyped::OrderedRuns;
+use crate::worker::untyped::{OrderedRuns, PlainRuns};
 use crate::workers::Workers;
 
 pub const SECTION: &str = "Blocks held on the traces";
@@ -67,7 +67,8 @@ pub fn report(workers: &Workers) {
         "Chunks after one ordered pass",
         "Boost's",
         "Bookkeeping",
-        "Peak KiB in 30 passes, `max_size` 4,096",
+        "Peak KiB in 30 passes, `max_size` 4,096: plain",
+        "Ordered",
     ];
     print_heading(SECTION, "Trace", &columns);
     for (title, file) in TRACES {
@@ -76,14 +77,18 @@ pub fn report(workers: &Workers) {
             .0
             .stats();
         let bookkeeping: f64 = once.bytes_held as f64 / (once.capacity * CHUNK) as f64 - 1.0;
-        let [ordered] = [replayed(OrderedRuns::<CHUNK, _>(pool(4096)), &work, PASSES).0]
-            .map(|pool| pool.allocator().peak as f64 / 1024.0);
+        let [plain, ordered] = [
+            replayed(PlainRuns::<CHUNK, _>(pool(4096)), &work, PASSES).0,
+            replayed(OrderedRuns::<CHUNK, _>(pool(4096)), &work, PASSES).0,
+        ]
+        .map(|pool| pool.allocator().peak as f64 / 1024.0);
         let boosts = boosts_chunks(&work, workers).map(|chunks| chunks.to_string());
         let cells = [
             once.capacity.to_string(),
             boosts.unwrap_or_default(),
             format!("{:.2}%", 100.0 * bookkeeping),
-            format!("{ordered:.0}"),
+            format!("{plain:.0}"),
+            format!("{ordered:.0} ({})", ratio(plain, ordered)),
         ];
         print_line(title, &cells);
     }

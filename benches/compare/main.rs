@@ -24,6 +24,7 @@ mod revision;
 mod rows;
 mod slowest;
 mod speed;
+mod stalls;
 mod texts;
 #[path = "../../examples/replay/trace.rs"]
 mod trace;
@@ -73,4 +74,5 @@ fn main() {
     }
     growth::report(&options, &workers);
     slowest::report(&options);
+    stalls::report(&options);
 }

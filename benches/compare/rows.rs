@@ -78,7 +78,7 @@ pub fn sections() -> Vec<Section> {
         rows,
     };
     vec![
-        section("Runs", plain_runs()),
+        section("Plain runs", plain_runs()),
         section("Buffers", buffers()),
         section("Ordered runs", ordered_runs()),
         section("Plain chunks", plain_chunks()),
@@ -132,14 +132,18 @@ fn traces(contestants: &[&'static str]) -> Vec<Row> {
 }
 
 fn plain_runs() -> Vec<Row> {
-    let both = ["Pool/32"];
+    let both = ["malloc_run/32", "Pool/32"];
     let mut rows: Vec<Row> = vec![
         churn("1 to 32 chunks, replaced at random", LIVE, 32, &both),
         churn("1 to 32 chunks, 1,000,000 live", MILLION, 32, &both),
         churn("1 to 1,000 chunks", LIVE, 1000, &both),
     ];
-    rows.extend(traces(&["Pool/16"]));
-    rows.push(Row::new("video frames", Work::video_frames, &["Pool/1024"]));
+    rows.extend(traces(&["malloc_run/16", "Pool/16"]));
+    rows.push(Row::new(
+        "video frames",
+        Work::video_frames,
+        &["malloc_run/1024", "Pool/1024"],
+    ));
     rows.into_iter().map(|row| row.beside(&HEAPS)).collect()
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use segpool::Pool;
 
 use crate::options::Options;
+use crate::random::Random;
 use crate::report::{figure, print_heading, print_line};
 use crate::work::{Order, Work, permutation};
 
@@ -91,10 +92,31 @@ fn replaced_runs(watch: &mut Stopwatch) {
     }
 }
 
+/// Takes runs of 1 to 32 chunks, frees them at random, and takes them again.
+fn plain_runs(watch: &mut Stopwatch) {
+    let (mut pool, mut random): (Pool, Random) = (Pool::new(32), Random::new());
+    let take = |_| {
+        let n: usize = 1 + random.below(32) as usize;
+        let run: NonNull<u8> = pool.malloc_run(n).expect("memory");
+        // SAFETY: it has just been taken. The write keeps page faults out of the frees.
+        unsafe { run.write(1) };
+        (run, n)
+    };
+    let runs: Vec<(NonNull<u8>, usize)> = (0..LIVE).map(take).collect();
+    for index in permutation(LIVE, Order::Random) {
+        let (run, n) = runs[index as usize];
+        // SAFETY: each run is freed once.
+        watch.time(|| unsafe { pool.free_run(run, n) });
+    }
+    for (_, n) in runs {
+        watch.time(|| pool.malloc_run(n)).expect("memory");
+    }
+}
+
 /// The title and the slowest call's microseconds, for each scenario that is selected.
 pub fn times(options: &Options) -> Vec<(&'static str, f64)> {
     type Scenario = fn(&mut Stopwatch);
-    let scenarios: [(&str, Scenario); 7] = [
+    let scenarios: [(&str, Scenario); 8] = [
         ("`malloc`, growing to 1,000,000 chunks", growing),
         ("`malloc`, the same after `reserve`", reserved),
         ("`ordered_free`, 500,000 at random", ordered_frees),
@@ -107,6 +129,10 @@ pub fn times(options: &Options) -> Vec<(&'static str, f64)> {
         (
             "100,000 runs taken and replaced at random, after `reserve`",
             replaced_runs,
+        ),
+        (
+            "1,000,000 `free_run` at random, then as many `malloc_run`",
+            plain_runs,
         ),
     ];
     let slowest = |scenario: Scenario| {

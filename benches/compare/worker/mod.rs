@@ -1,7 +1,7 @@
 //! The Rust contestants. `process` describes the protocol.
 
 pub mod loops;
-mod protocol;
+pub mod protocol;
 #[cfg(feature = "allocator-api2")]
 mod pushes;
 mod shared;
@@ -16,7 +16,7 @@ use std::hint::black_box;
 use loops::{serve_chunks, serve_runs};
 use protocol::{read_numbers, ready, serve_each};
 use segpool::Pool;
-use untyped::{Ordered, OrderedRuns, Plain};
+use untyped::{Ordered, OrderedRuns, Plain, PlainRuns};
 
 pub fn serve(contestant: &str, shape: &str) {
     let numbers: Vec<u32> = read_numbers();
@@ -32,6 +32,9 @@ pub fn serve(contestant: &str, shape: &str) {
         "Pool/16" => serve_runs(OrderedRuns::<16>(pool(16, 0)), shape, &numbers),
         "Pool/32" => serve_runs(OrderedRuns::<32>(pool(32, 0)), shape, &numbers),
         "Pool/1024" => serve_runs(OrderedRuns::<1024>(pool(1024, 0)), shape, &numbers),
+        "malloc_run/16" => serve_runs(PlainRuns::<16>(pool(16, 0)), shape, &numbers),
+        "malloc_run/32" => serve_runs(PlainRuns::<32>(pool(32, 0)), shape, &numbers),
+        "malloc_run/1024" => serve_runs(PlainRuns::<1024>(pool(1024, 0)), shape, &numbers),
         "rlsf" if shape == "batch" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
         "rlsf" => serve_runs(tlsf::Heap::new(), shape, &numbers),
         #[cfg(feature = "allocator-api2")]

@@ -65,3 +65,24 @@ impl<const CHUNK: usize, A: UserAllocator> Runs for OrderedRuns<CHUNK, A> {
         start
     }
 }
+
+pub struct PlainRuns<const CHUNK: usize, A: UserAllocator = Heap>(pub Pool<A>);
+
+impl<const CHUNK: usize, A: UserAllocator> Runs for PlainRuns<CHUNK, A> {
+    #[inline]
+    fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {
+        self.0.malloc_run(bytes.div_ceil(CHUNK))
+    }
+
+    #[inline]
+    unsafe fn give(&mut self, start: NonNull<u8>, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.free_run(start, bytes.div_ceil(CHUNK)) }
+    }
+
+    unsafe fn shrink(&mut self, start: NonNull<u8>, bytes: usize, kept: usize) -> NonNull<u8> {
+        let (n, new_n) = (bytes.div_ceil(CHUNK), kept.div_ceil(CHUNK));
+        // SAFETY: the caller's promise.
+        unsafe { self.0.realloc_run(start, n, new_n) }.expect("memory")
+    }
+}

@@ -64,6 +64,6 @@ impl Supply for segpool::Pool {
     }
 
     fn trim(&mut self) {
-        segpool::Pool::release_memory(self);
+        segpool::Pool::trim(self);
     }
 }
