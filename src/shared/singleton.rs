@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use super::{Lock, Locked};
 use crate::error::or_panic;
-use crate::pool::Growth;
+use crate::pool::{Growth, RunPool};
 use crate::typed::management_calls;
 use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, UserAllocator};
 
@@ -15,8 +15,9 @@ use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, Use
 ///
 /// Each `static` is its own pool, as each tag is in Boost. A `static` is never dropped, so its
 /// chunks stay valid through thread-local and exit-time destructors. Every call costs what
-/// `Pool`'s does, plus the lock. [`SingletonBox`](crate::SingletonBox) is the safe way to use it. To
-/// make several calls under one locking, use a `Mutex<Pool>` instead.
+/// `Pool`'s does, plus the lock. [`SingletonBox`](crate::SingletonBox) and
+/// [`RunBuf`](crate::RunBuf) are the safe ways to use it. To make several calls under one locking,
+/// use a `Mutex<Pool>` instead.
 ///
 /// ```
 /// use segpool::SingletonPool;
@@ -30,6 +31,9 @@ use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, Use
 /// }).join().unwrap();
 /// assert!(PACKETS.release_memory());
 /// ```
+///
+/// The block source runs under the lock. Neither it nor an out-of-memory handler behind it may use
+/// this pool or drop one of its handles: that waits for ever behind a real lock, and otherwise panics.
 ///
 /// # Panics
 /// The pool is built on first use. If a `const` constructor was given an impossible configuration,
@@ -96,6 +100,20 @@ impl<A: UserAllocator> SingletonPool<A> {
     }
 }
 
+/// The chunks that `bytes` take up, which is one for 0.
+#[inline]
+pub(crate) fn chunks_for(runs: &RunPool<impl UserAllocator>, bytes: usize) -> usize {
+    let (last, size): (usize, usize) = (bytes.saturating_sub(1), runs.growth().alloc_size());
+    // A division takes longer than the rest of a call, and most pools can do without.
+    if size & (size - 1) == 0 {
+        (last >> size.trailing_zeros()) + 1
+    } else if last < size {
+        1
+    } else {
+        last / size + 1
+    }
+}
+
 /// Passes calls on to the pool, under the lock.
 macro_rules! locked {
     ($($(#[$attribute:meta])* $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
@@ -142,13 +160,19 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     #[inline]
-    pub(super) fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+    fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         // The lock is released before the panic, whose hook may call the pool.
         or_panic(self.state.with(|state| state.pool().map(action)))
     }
 
+    /// Runs `action` under the lock, on the calls that count chunks.
+    #[inline]
+    pub(crate) fn with_runs<R>(&self, action: impl FnOnce(&mut RunPool<A>) -> R) -> R {
+        self.manage(|pool| action(pool.runs()))
+    }
+
     management_calls! {
-        release_memory, stats, occupancy, validate, reserve, try_reserve, blocks,
+        release_memory, trim, align, stats, occupancy, validate, reserve, try_reserve, blocks,
         byte_limit, set_byte_limit, chunk_limit, set_chunk_limit,
     }
 
@@ -165,6 +189,12 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         malloc_within_capacity() -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n_within_capacity(n: usize) -> Option<NonNull<u8>>;
+        #[must_use = "the run stays in use until it is freed"]
+        malloc_run(n: usize) -> Option<NonNull<u8>>;
+        #[must_use = "the run stays in use until it is freed"]
+        malloc_run_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
+        #[must_use = "the run stays in use until it is freed"]
+        malloc_run_within_capacity(n: usize) -> Option<NonNull<u8>>;
         is_from(ptr: *const u8) -> bool;
         requested_size() -> usize;
         alloc_size() -> usize;
@@ -181,6 +211,8 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         free_n(chunks: NonNull<u8>, n: usize);
         ordered_free_n(chunks: NonNull<u8>, n: usize);
         resize_in_place(chunks: NonNull<u8>, n: usize, new_n: usize) -> bool;
+        free_run(run: NonNull<u8>, n: usize);
+        realloc_run(run: NonNull<u8>, n: usize, new_n: usize) -> Option<NonNull<u8>>;
     }
 
     /// [`Pool::set_next_size`], under the lock.
@@ -195,7 +227,8 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// [`Pool::purge_memory`], under the lock.
     ///
     /// # Safety
-    /// No chunk that is in use is used or freed afterwards, by any thread or any `SingletonBox`.
+    /// No chunk that is in use is used or freed afterwards, by any thread, box or buffer. None
+    /// holds a pinned value.
     pub unsafe fn purge_memory(&self) -> bool {
         self.manage(Pool::purge_memory)
     }
@@ -209,14 +242,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.manage(|pool| pool.runs().block_above(address))
+        self.with_runs(|runs| runs.block_above(address))
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
         let mut last: usize = 0;
         from_fn(move || {
-            self.manage(|pool| pool.runs().chunk_above(last))
+            self.with_runs(|runs| runs.chunk_above(last))
                 .inspect(|chunk| last = chunk.addr().get())
         })
     }

@@ -4,51 +4,23 @@ use core::alloc::Layout;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
+use core::pin::Pin;
 use core::ptr::{self, NonNull};
+use core::slice;
 
-use super::Lock;
+use super::SingletonRef;
+use super::owned_run::OwnedRun;
+use crate::OutOfMemory;
 use crate::error::or_panic;
-use crate::typed::{Finally, fill, forward_to_target};
-use crate::{OutOfMemory, Pool, SingletonPool, UserAllocator};
+use crate::typed::{Room, Unsize, fill, forward_to_target, gather};
 
-/// A way to hold a [`SingletonPool`]: a reference or an `Arc`. It is sealed.
-pub trait SingletonRef: Sealed {}
-
-impl<P: Sealed> SingletonRef for P {}
-
-/// Always leads to the same pool, which `Deref` would not promise. Its members are not API.
-#[doc(hidden)]
-pub trait Sealed {
-    type Source: UserAllocator;
-    type Lock: Lock;
-
-    fn pool(&self) -> &SingletonPool<Self::Source, Self::Lock>;
-}
-
-impl<A: UserAllocator, L: Lock> Sealed for &SingletonPool<A, L> {
-    type Source = A;
-    type Lock = L;
-
-    fn pool(&self) -> &SingletonPool<A, L> {
-        self
-    }
-}
-
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-impl<A: UserAllocator, L: Lock> Sealed for alloc::sync::Arc<SingletonPool<A, L>> {
-    type Source = A;
-    type Lock = L;
-
-    fn pool(&self) -> &SingletonPool<A, L> {
-        self
-    }
-}
-
-/// Owns a value or a slice in a [`SingletonPool`], and can be sent to another thread and dropped
-/// there. `P` is a reference to the pool, or an `Arc` that keeps it alive.
+/// Owns a value, a slice or a `str` in a [`SingletonPool`](crate::SingletonPool), and can be sent to
+/// another thread and dropped there. `P` is a reference to the pool, or an `Arc` or `Rc` that keeps
+/// it alive. [`unsize!`](crate::unsize) makes it a box of a trait object.
 ///
-/// What fits one chunk costs a plain `malloc` and `free`. Anything longer or more strictly aligned
-/// takes a run, at logarithmic cost, and the box remembers how long that is.
+/// It takes as many chunks as its value needs, at least one, at any alignment. That costs a
+/// [`Pool::malloc_run`](crate::Pool::malloc_run) and a [`free_run`](crate::Pool::free_run), and
+/// promises no order of reuse. Initialisers, iterators and destructors run outside the lock.
 ///
 /// ```
 /// use segpool::{SingletonBox, SingletonPool};
@@ -62,9 +34,11 @@ impl<A: UserAllocator, L: Lock> Sealed for alloc::sync::Arc<SingletonPool<A, L>>
 /// assert_eq!(PAGES.stats().in_use, 0);
 /// ```
 pub struct SingletonBox<T: ?Sized, P: SingletonRef> {
-    /// Invariant: an initialised value that we own, in memory that `take` gave for its layout.
+    /// Invariant: an initialised value that we own, at the start of a run that an `OwnedRun` gave
+    /// up, of the chunks that its size takes.
     value: NonNull<T>,
-    pool: P,
+    /// It is moved out when the box is dropped or taken apart.
+    pool: ManuallyDrop<P>,
     owns: PhantomData<T>,
 }
 
@@ -73,30 +47,51 @@ unsafe impl<T: ?Sized + Send, P: SingletonRef + Send> Send for SingletonBox<T, P
 // SAFETY: a shared box gives out only a `&T`.
 unsafe impl<T: ?Sized + Sync, P: SingletonRef + Sync> Sync for SingletonBox<T, P> {}
 
-fn chunks_for(pool: &Pool<impl UserAllocator>, layout: Layout) -> usize {
-    if layout.size() <= pool.alloc_size() {
-        1
-    } else {
-        layout.size().div_ceil(pool.alloc_size())
+impl<T: ?Sized, P: SingletonRef> SingletonBox<T, P> {
+    /// Owns again what [`into_raw`](Self::into_raw) gave up. O(1).
+    ///
+    /// # Safety
+    /// `value` is the pointer that `into_raw` returned, and `pool` leads to the same pool, which has
+    /// not been reset or purged since. Nothing else owns the value or refers to it.
+    #[inline]
+    pub unsafe fn from_raw(value: NonNull<T>, pool: P) -> Self {
+        Self {
+            value,
+            pool: ManuallyDrop::new(pool),
+            owns: PhantomData,
+        }
     }
-}
 
-fn take(pool: &impl SingletonRef, layout: Layout) -> Option<NonNull<u8>> {
-    pool.pool().manage(|pool| {
-        let chunks = chunks_for(pool, layout);
-        pool.runs().malloc_run_aligned(chunks, layout.align())
-    })
-}
+    /// Gives up the box, leaving the value in the pool, and returns its hold on the pool too. O(1).
+    #[inline]
+    #[must_use = "the value stays in the pool; `leak` says so more clearly"]
+    pub fn into_raw(this: Self) -> (NonNull<T>, P) {
+        let this: ManuallyDrop<Self> = ManuallyDrop::new(this);
+        // SAFETY: `this` is not dropped, so the field is moved out once.
+        (this.value, unsafe { ptr::read(&*this.pool) })
+    }
 
-/// # Safety
-/// `take` gave `start` for this pool and `layout`, and it is not used again.
-unsafe fn give(pool: &impl SingletonRef, start: NonNull<u8>, layout: Layout) {
-    pool.pool().manage(|pool| match chunks_for(pool, layout) {
-        // SAFETY: the caller's promise.
-        1 => unsafe { pool.free(start) },
-        // SAFETY: the caller's promise.
-        chunks => unsafe { pool.runs().free_run(start, chunks) },
-    });
+    /// Leaves the value in the pool, never to be dropped. An `Arc` or `Rc` is leaked with it, so
+    /// that the pool stays. O(1).
+    #[inline]
+    pub fn leak<'a>(this: Self) -> &'a mut T
+    where
+        P: 'a,
+    {
+        // SAFETY: the invariant on `value`; a forgotten `P` keeps the pool for as long as it is valid.
+        unsafe { ManuallyDrop::new(this).value.as_mut() }
+    }
+
+    /// Pins the value where it is. `P` must be `'static`, or the pool or its source could end after
+    /// the box was forgotten. O(1).
+    pub fn into_pin(this: Self) -> Pin<Self>
+    where
+        P: 'static,
+    {
+        // SAFETY: such a `P`, forgotten, keeps the pool for ever, and no safe call takes chunks back.
+        // So only dropping the box, which drops the value first, lets the memory be reused.
+        unsafe { Pin::new_unchecked(this) }
+    }
 }
 
 impl<T, P: SingletonRef> SingletonBox<T, P> {
@@ -104,41 +99,63 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
     ///
     /// # Panics
     /// If the pool is out of memory.
+    #[inline]
     #[track_caller]
     pub fn new_in(value: T, pool: P) -> Self {
         or_panic(Self::try_new_in(value, pool))
     }
 
     /// Like [`new_in`](Self::new_in), at the same cost, but gives `value` back on failure.
+    #[inline]
     pub fn try_new_in(value: T, pool: P) -> Result<Self, OutOfMemory<T>> {
-        let Some(start) = take(&pool, Layout::new::<T>()) else {
+        let mut run: OwnedRun<P> = OwnedRun::empty(pool);
+        if run.grow_to(Layout::new::<T>()).is_err() {
             return Err(OutOfMemory(value));
-        };
+        }
+        let (start, pool) = run.into_parts();
         // SAFETY: the memory fits a `T` and is ours alone.
         unsafe { start.cast().write(value) };
-        Ok(Self {
-            value: start.cast(),
-            pool,
-            owns: PhantomData,
-        })
+        // SAFETY: so the invariant on `value` holds.
+        Ok(unsafe { Self::from_raw(start.cast(), pool) })
+    }
+
+    /// [`new_in`](Self::new_in) and [`into_pin`](Self::into_pin) in one, at the same cost.
+    ///
+    /// ```
+    /// use segpool::{SingletonBox, SingletonPool};
+    /// use std::task::{Context, Poll, Waker};
+    ///
+    /// static TASKS: SingletonPool = SingletonPool::new(64);
+    ///
+    /// let mut task = SingletonBox::pin_in(async { 7 }, &TASKS);
+    /// let polled = task.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    /// assert_eq!(polled, Poll::Ready(7));
+    /// ```
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn pin_in(value: T, pool: P) -> Pin<Self>
+    where
+        P: 'static,
+    {
+        Self::into_pin(Self::new_in(value, pool))
     }
 
     /// Moves the value out and frees its memory, at the cost of a drop.
+    #[inline]
     pub fn into_inner(this: Self) -> T {
-        let this: ManuallyDrop<Self> = ManuallyDrop::new(this);
-        // SAFETY: `this` is not dropped, so the field is moved out once.
-        let pool: P = unsafe { ptr::read(&this.pool) };
-        // SAFETY: likewise, and the invariant on `value`.
-        let value: T = unsafe { this.value.read() };
+        let (start, pool) = Self::into_raw(this);
+        // SAFETY: the invariant on `value`, which is not dropped in place.
+        let value: T = unsafe { start.read() };
         // SAFETY: the invariant on `value`, whose memory is now empty.
-        unsafe { give(&pool, this.value.cast(), Layout::new::<T>()) };
+        drop(unsafe { OwnedRun::from_parts(start.cast(), size_of::<T>(), pool) });
         value
     }
 }
 
 impl<T, P: SingletonRef> SingletonBox<[T], P> {
-    /// Builds `init(0)` to `init(len - 1)` side by side in `pool`. `init` runs outside the lock.
-    /// Logarithmic + `len`.
+    /// Builds `init(0)` to `init(len - 1)` side by side in `pool`. One run + `len`.
     ///
     /// # Panics
     /// If the pool is out of memory.
@@ -153,28 +170,115 @@ impl<T, P: SingletonRef> SingletonBox<[T], P> {
         init: impl FnMut(usize) -> T,
         pool: P,
     ) -> Result<Self, OutOfMemory> {
-        let layout: Layout = Layout::array::<T>(len).map_err(|_| OutOfMemory(()))?;
-        let start: NonNull<u8> = take(&pool, layout).ok_or(OutOfMemory(()))?;
-        // SAFETY: it runs only if the memory was not filled, and so never handed out.
-        let unfilled = Finally(|| unsafe { give(&pool, start, layout) });
-        // SAFETY: the memory fits `len` of them and is ours alone.
-        let value: NonNull<[T]> = unsafe { fill(start.cast(), len, init) };
-        unfilled.cancel();
-        Ok(Self {
-            value,
-            pool,
-            owns: PhantomData,
-        })
+        let mut run: OwnedRun<P> = OwnedRun::empty(pool);
+        let values: NonNull<[T]> = fill(&mut run, len, init)?;
+        // SAFETY: the run has grown just once, to fit them.
+        Ok(unsafe { Self::from_raw(values, run.into_parts().1) })
+    }
+
+    /// Clones `values` into `pool`, as [`from_fn_in`](Self::from_fn_in) would.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn from_slice_in(values: &[T], pool: P) -> Self
+    where
+        T: Clone,
+    {
+        or_panic(Self::try_from_slice_in(values, pool))
+    }
+
+    /// Like [`from_slice_in`](Self::from_slice_in), at the same cost, but returns the failure.
+    pub fn try_from_slice_in(values: &[T], pool: P) -> Result<Self, OutOfMemory>
+    where
+        T: Clone,
+    {
+        Self::try_from_fn_in(values.len(), |index| values[index].clone(), pool)
+    }
+
+    /// Moves all the items of `values` into `pool`, however many there turn out to be. The run
+    /// doubles as they come, in place if it can, and is cut to size at the end. Amortised O(1) for
+    /// each item.
+    ///
+    /// ```
+    /// use segpool::{SingletonBox, SingletonPool};
+    ///
+    /// let pool = SingletonPool::new(16);
+    /// let odd = SingletonBox::collect_in((0..10u32).filter(|n| n % 2 == 1), &pool);
+    /// assert_eq!(*odd, [1, 3, 5, 7, 9]);
+    /// assert_eq!(pool.stats().in_use, 2);
+    /// ```
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn collect_in(values: impl IntoIterator<Item = T>, pool: P) -> Self {
+        or_panic(Self::try_collect_in(values, pool))
+    }
+
+    /// Like [`collect_in`](Self::collect_in), at the same cost, but returns the failure. The items
+    /// taken by then are dropped, and blocks added for them stay in the pool.
+    pub fn try_collect_in(
+        values: impl IntoIterator<Item = T>,
+        pool: P,
+    ) -> Result<Self, OutOfMemory> {
+        let mut run: OwnedRun<P> = OwnedRun::empty(pool);
+        let len: usize = gather(&mut run, values.into_iter())?.len();
+        match len {
+            0 => run.grow_to(Layout::new::<[T; 0]>())?,
+            _ => run.shrink_to((len * size_of::<T>()).max(1)),
+        }
+        let (start, pool) = run.into_parts();
+        // SAFETY: they start the run, which now has just their chunks.
+        Ok(unsafe { Self::from_raw(NonNull::slice_from_raw_parts(start.cast(), len), pool) })
+    }
+}
+
+impl<P: SingletonRef> SingletonBox<str, P> {
+    /// Copies `text` into `pool`. One run + its length.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn from_str_in(text: &str, pool: P) -> Self {
+        or_panic(Self::try_from_str_in(text, pool))
+    }
+
+    /// Like [`from_str_in`](Self::from_str_in), at the same cost, but returns the failure.
+    pub fn try_from_str_in(text: &str, pool: P) -> Result<Self, OutOfMemory> {
+        let (bytes, pool) =
+            SingletonBox::into_raw(SingletonBox::try_from_slice_in(text.as_bytes(), pool)?);
+        // SAFETY: they are a copy of a `str`.
+        let text: NonNull<str> = unsafe { NonNull::new_unchecked(bytes.as_ptr() as *mut str) };
+        // SAFETY: a box of the same size has just given it up.
+        Ok(unsafe { Self::from_raw(text, pool) })
     }
 }
 
 impl<T: ?Sized, P: SingletonRef> Drop for SingletonBox<T, P> {
+    #[inline]
     fn drop(&mut self) {
-        let layout: Layout = Layout::for_value::<T>(self);
-        // SAFETY: the invariant on `value`, which has been dropped by then.
-        let _free = Finally(|| unsafe { give(&self.pool, self.value.cast(), layout) });
+        let bytes: usize = size_of_val::<T>(self);
+        // SAFETY: it is not used again.
+        let pool: P = unsafe { ManuallyDrop::take(&mut self.pool) };
+        // SAFETY: the invariant on `value`, which has been dropped by the time this is.
+        let _run: OwnedRun<P> = unsafe { OwnedRun::from_parts(self.value.cast(), bytes, pool) };
         // SAFETY: the invariant on `value`.
         unsafe { self.value.drop_in_place() };
+    }
+}
+
+impl<T: ?Sized, P: SingletonRef> Unsize for SingletonBox<T, P> {
+    type Value = T;
+    type Holding<U: ?Sized> = SingletonBox<U, P>;
+
+    #[inline]
+    unsafe fn unsize<U: ?Sized>(self, coerce: impl FnOnce(*mut T) -> *mut U) -> SingletonBox<U, P> {
+        let (value, pool) = Self::into_raw(self);
+        // SAFETY: it is the same pointer.
+        let value: NonNull<U> = unsafe { NonNull::new_unchecked(coerce(value.as_ptr())) };
+        // SAFETY: and the same value, so it has the same size.
+        unsafe { SingletonBox::from_raw(value, pool) }
     }
 }
 
@@ -191,6 +295,24 @@ impl<T: ?Sized, P: SingletonRef> DerefMut for SingletonBox<T, P> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: the invariant on `value`.
         unsafe { self.value.as_mut() }
+    }
+}
+
+impl<'a, T, P: SingletonRef> IntoIterator for &'a SingletonBox<[T], P> {
+    type Item = &'a T;
+    type IntoIter = slice::Iter<'a, T>;
+
+    fn into_iter(self) -> slice::Iter<'a, T> {
+        self.iter()
+    }
+}
+
+impl<'a, T, P: SingletonRef> IntoIterator for &'a mut SingletonBox<[T], P> {
+    type Item = &'a mut T;
+    type IntoIter = slice::IterMut<'a, T>;
+
+    fn into_iter(self) -> slice::IterMut<'a, T> {
+        self.iter_mut()
     }
 }
 

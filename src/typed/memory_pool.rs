@@ -3,16 +3,17 @@
 use core::alloc::Layout;
 use core::cell::RefMut;
 use core::fmt;
-use core::marker::PhantomData;
 use core::ptr::NonNull;
 
+use super::management_calls;
+use super::place::Place;
 use super::pool_box::Sealed;
-use super::slots::Slots;
-use super::store::Store;
+use super::slots::Kind;
+use super::store::{Plan, Store};
 use crate::block::chunks_in;
 use crate::error::or_panic;
 use crate::pool::Supply;
-use crate::{Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
+use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, Stats, UserAllocator};
 
 /// Slots for `T` in blocks of at most `BLOCK_SIZE` bytes, bookkeeping included.
 ///
@@ -51,9 +52,8 @@ use crate::{Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAlloca
 /// let pool = segpool::MemoryPool::<[u8; 512], 1024>::default();
 /// ```
 pub struct MemoryPool<T, const BLOCK_SIZE: usize = 4096, A: UserAllocator = Heap> {
-    store: Store<A>,
-    /// Invariant in `T`, but does not own one.
-    element: PhantomData<*mut T>,
+    /// Invariant: its config's `requested_size` is a slot's size, and `max_size` the slots in a block.
+    store: Store<T, A>,
 }
 
 // SAFETY: it owns its memory and its source, and no box can exist while it is being sent.
@@ -69,10 +69,19 @@ impl<T> MemoryPool<T> {
     pub fn new() -> Self {
         Self::new_in(Heap)
     }
+
+    /// Like [`new`](Self::new), but every slot starts at a multiple of `align`. O(1).
+    ///
+    /// # Panics
+    /// As [`with_align_in`](Self::with_align_in) does.
+    #[track_caller]
+    pub fn with_align(align: usize) -> Self {
+        Self::with_align_in(align, Heap)
+    }
 }
 
 impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> {
-    /// A slot holds a `T` or a link. This is the pool's `alloc_size`, known at compile time.
+    /// A slot holds a `T` or a link. Every slot fits this, whatever alignment the pool was given.
     pub(crate) const SLOT: Layout = {
         #[repr(C)]
         union Slot<T> {
@@ -82,7 +91,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         Layout::new::<Slot<T>>()
     };
 
-    /// The number of slots in a block.
+    /// The number of slots in a block, unless the pool was given a stricter alignment.
     pub const SLOTS_PER_BLOCK: usize = chunks_in(BLOCK_SIZE, Self::SLOT.size(), Self::SLOT.align());
 
     /// A pool that gets its blocks from `allocator`. O(1).
@@ -94,13 +103,42 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
                 "BLOCK_SIZE has no room for two slots"
             )
         };
-        let config: PoolConfig = PoolConfig::new(Self::SLOT.size())
-            .next_size(Self::SLOTS_PER_BLOCK)
-            .max_size(Self::SLOTS_PER_BLOCK);
+        let plan = Self::plan(Self::SLOT, Self::SLOTS_PER_BLOCK);
         Self {
-            store: Store::new::<T>(config, false, allocator),
-            element: PhantomData,
+            store: Store::new(or_panic(plan), Kind::MemoryPool, allocator),
         }
+    }
+
+    /// Like [`new_in`](Self::new_in), but every slot starts at a multiple of `align`, so a block may
+    /// have fewer. O(log² `BLOCK_SIZE`).
+    ///
+    /// # Panics
+    /// With the text of a [`ConfigError`], if `align` is not a power of two or leaves a block no room
+    /// for two slots.
+    #[track_caller]
+    pub fn with_align_in(align: usize, allocator: A) -> Self {
+        or_panic(Self::try_with_align_in(align, allocator))
+    }
+
+    /// Like [`with_align_in`](Self::with_align_in), at the same cost, but returns the failure.
+    pub fn try_with_align_in(align: usize, allocator: A) -> Result<Self, ConfigError> {
+        let (slot, per_block) = (Self::SLOT.align_to(align).ok())
+            .map(|slot| (slot.pad_to_align(), Self::slots_per_block(slot.align())))
+            .filter(|&(_, per_block)| per_block >= 2)
+            .ok_or(ConfigError::InvalidAlign(align))?;
+        Ok(Self {
+            store: Store::new(Self::plan(slot, per_block)?, Kind::MemoryPool, allocator),
+        })
+    }
+
+    const fn slots_per_block(align: usize) -> usize {
+        chunks_in(BLOCK_SIZE, Self::SLOT.size().next_multiple_of(align), align)
+    }
+
+    #[inline]
+    fn plan(slot: Layout, per_block: usize) -> Result<Plan<T>, ConfigError> {
+        let config: PoolConfig = PoolConfig::new(slot.size()).align(slot.align());
+        Plan::new(config.next_size(per_block).max_size(per_block))
     }
 
     /// Moves `value` into a slot. O(1).
@@ -117,10 +155,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     /// Like [`new_element`](Self::new_element), but gives `value` back on failure. O(1).
     #[inline]
     pub fn try_new_element(&self, value: T) -> Result<PoolBox<'_, T>, OutOfMemory<T>> {
-        // SAFETY: the slot has just been filled.
-        self.store
-            .put(value)
-            .map(|slot| unsafe { PoolBox::from_raw(slot, self) })
+        self.store.put(value)
     }
 
     /// Like [`new_element`](Self::new_element), but calls `init` once there is a slot. O(1).
@@ -139,9 +174,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         &self,
         init: impl FnOnce() -> T,
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
-        let slot: NonNull<T> = self.store.put_with(|slot| _ = slot.write(init()))?;
-        // SAFETY: the slot has just been filled.
-        Ok(unsafe { PoolBox::from_raw(slot, self) })
+        self.store.put_with(init)
     }
 
     /// Drops the value at `element` and frees its slot. O(1).
@@ -163,15 +196,19 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     pub fn allocate(&self, n: usize) -> Option<NonNull<T>> {
         let slots: Option<NonNull<u8>> = match n {
             0 => return Some(NonNull::dangling()),
-            1 => self.store.take().ok(),
-            _ if n <= Self::SLOTS_PER_BLOCK => self.store.take_run(n).ok(),
-            _ => {
-                let layout =
-                    Layout::from_size_align(n.checked_mul(Self::SLOT.size())?, Self::SLOT.align());
-                self.supply().malloc_large(layout.ok()?)
-            }
+            1 => self.store.take(),
+            _ => self.allocate_several(n),
         };
         slots.map(NonNull::cast)
+    }
+
+    fn allocate_several(&self, n: usize) -> Option<NonNull<u8>> {
+        let config: PoolConfig = self.store.config();
+        if n <= config.max_size {
+            return self.store.take_run(n);
+        }
+        let layout = Layout::from_size_align(n.checked_mul(config.requested_size)?, config.align);
+        self.supply().malloc_large(layout.ok()?)
     }
 
     /// Frees `n` slots without dropping anything. O(n), or logarithmic for memory of their own.
@@ -182,10 +219,10 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     pub unsafe fn deallocate(&self, slots: NonNull<T>, n: usize) {
         match n {
             // SAFETY: the caller's promise.
-            1 => unsafe { self.store.slots.free(slots.cast()) },
+            1 => unsafe { self.store.slots().free(slots.cast()) },
             // SAFETY: the caller's promise.
-            _ if n <= Self::SLOTS_PER_BLOCK => unsafe {
-                self.store.slots.pool.borrow_mut().push_run(slots.cast(), n)
+            _ if n <= self.store.config().max_size => unsafe {
+                self.store.slots().pool().push_run(slots.cast(), n)
             },
             // SAFETY: the caller's promise.
             _ => unsafe { self.supply().free_large(slots.cast()) },
@@ -214,48 +251,94 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
 
     #[cfg(feature = "allocator-api2")]
     pub(crate) fn expect_in_use(&self, slot: NonNull<u8>) {
-        self.store.slots.expect_in_use(slot, 1);
+        self.store.slots().expect_in_use(slot, 1);
+    }
+
+    /// `slot`'s address, with the provenance of its block.
+    #[cfg(feature = "allocator-api2")]
+    pub(crate) fn own_pointer(&self, slot: NonNull<u8>) -> NonNull<u8> {
+        self.store.slots().pool().own_pointer(slot)
     }
 
     pub(crate) fn supply(&self) -> RefMut<'_, Supply<A>> {
-        self.store.supply.borrow_mut()
+        self.store.supply()
     }
 
-    /// The most slots that the address space has room for. O(1).
+    /// The most slots that the address space has room for. O(log² `BLOCK_SIZE`).
     pub const fn max_size(&self) -> usize {
-        usize::MAX / BLOCK_SIZE * Self::SLOTS_PER_BLOCK
+        usize::MAX / BLOCK_SIZE * Self::slots_per_block(self.store.slots().align())
     }
 
     /// Whether `element` points into the pool's memory. O(log blocks).
     pub fn is_from(&self, element: *const T) -> bool {
-        self.store.is_from(element.cast())
+        self.store.is_from(element)
     }
 
-    /// Returns the empty blocks; see [`Pool::release_memory`](crate::Pool::release_memory).
-    pub fn release_memory(&self) -> bool {
-        self.store.release_memory()
+    management_calls! {
+        release_memory, trim, stats, occupancy, validate, align,
+        /// Requests that got memory of their own are not among them.
+        blocks,
+        /// A slot is one chunk. It adds as many blocks of the usual size as that takes.
+        reserve,
+        byte_limit,
+        /// Requests that get memory of their own count too.
+        set_byte_limit,
+        chunk_limit,
+        /// A slot is one chunk. Requests that get memory of their own have none.
+        set_chunk_limit,
     }
 
-    /// Counts what the pool holds; see [`Pool::stats`](crate::Pool::stats).
-    pub fn stats(&self) -> Stats {
-        self.store.stats()
+    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
+    pub fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
+        let free: usize = self.stats().capacity - self.stats().in_use;
+        if free >= chunks {
+            return Ok(());
+        }
+        let (config, before): (PoolConfig, Stats) = (self.store.config(), self.stats());
+        // A hopeless request must not first take all the memory there is, block by block.
+        let room: usize = self.supply().source.room().min(isize::MAX.unsigned_abs());
+        let allowed: usize = config.chunk_limit.saturating_sub(before.capacity);
+        if chunks - free > allowed.min(room / config.requested_size) {
+            return Err(OutOfMemory(()));
+        }
+        let mut now_free: usize = free;
+        while now_free < chunks {
+            // Asking for one more adds a block of the usual size.
+            if let Err(error) = self.store.try_reserve(now_free + 1) {
+                self.release_down_to(before.bytes_held, free);
+                return Err(error);
+            }
+            now_free = free + self.store.slots().pool().capacity() - before.capacity;
+        }
+        Ok(())
     }
 
-    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy).
-    pub fn occupancy(&self) -> Occupancy {
-        self.store.slots.pool.borrow().occupancy()
+    /// Returns empty blocks until the pool holds `bytes` again, as it did with `free` slots free.
+    fn release_down_to(&self, bytes: usize, free: usize) {
+        // Only so many blocks can have been empty then.
+        let mut keep: usize = free.div_ceil(self.store.config().max_size) * BLOCK_SIZE;
+        loop {
+            self.store.supplied(|pool| pool.release_empty_blocks(keep));
+            match self.stats().bytes_held.saturating_sub(bytes) {
+                excess if excess > 0 && keep > 0 => keep = keep.saturating_sub(excess),
+                _ => return,
+            }
+        }
     }
 
-    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).
-    pub fn validate(&self) {
-        self.store.slots.pool.borrow().validate();
+    fn manage<R>(&self, action: impl FnOnce(&Store<T, A>) -> R) -> R {
+        action(&self.store)
+    }
+
+    fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.store.block_above(address)
     }
 }
 
 impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Sealed<T> for MemoryPool<T, BLOCK_SIZE, A> {
     #[inline]
-    fn slots_of(&self, _: NonNull<T>) -> Option<&Slots> {
-        Some(&self.store.slots)
+    fn place_of(&self, _: NonNull<T>) -> Place<'_> {
+        Place::Slot(self.store.slots())
     }
 }
 

@@ -3,17 +3,20 @@
 use core::marker::PhantomData;
 use core::mem::{self, ManuallyDrop};
 use core::ops::{Deref, DerefMut};
+use core::pin::Pin;
 use core::ptr::NonNull;
 use core::slice;
 
-use super::slots::Slots;
-use super::{Finally, forward_to_target};
+use super::place::{PackedPlace, Place};
+use super::slots::{Kind, Slots, Vacant};
+use super::{Unsize, forward_to_target};
 
 /// Owns a value or a slice in an [`ObjectPool`](crate::ObjectPool) or a
 /// [`MemoryPool`](crate::MemoryPool), as `Box` does on the heap.
 ///
 /// Dropping it drops the value and frees the memory, even if the destructor panics. That is O(1) in
 /// a `MemoryPool` and amortised logarithmic in an `ObjectPool`. A box of one value is two words.
+/// [`unsize!`](crate::unsize) makes it a box of a trait object.
 ///
 /// ```
 /// use segpool::{ObjectPool, PoolBox};
@@ -25,11 +28,10 @@ use super::{Finally, forward_to_target};
 /// assert_eq!(pool.stats().in_use, 0);
 /// ```
 pub struct PoolBox<'p, T: ?Sized> {
-    /// Invariant: an initialised value that we own, reached with the provenance of its block: one
-    /// value in a slot, or an enrolled slice. Only slices make `T` unsized.
+    /// Invariant: an initialised value that we own, reached with the provenance of its block.
     value: NonNull<T>,
-    /// Invariant: the pool that `value` is in; `None` just for an empty slice, which has no memory.
-    slots: Option<&'p Slots>,
+    /// Invariant: where `value` is, which is a slot if `T` is sized.
+    place: PackedPlace<'p>,
     /// Invariant in `T`, or a short-lived value could be left for the pool to drop.
     owns: PhantomData<(*mut T, T)>,
 }
@@ -44,28 +46,47 @@ impl<T: ?Sized, P: Sealed<T>> TypedPool<T> for P {}
 /// Its members are not API.
 #[doc(hidden)]
 pub trait Sealed<T: ?Sized> {
-    /// What a box of `value` keeps in its `slots`.
-    fn slots_of(&self, value: NonNull<T>) -> Option<&Slots>;
+    /// Where `value` is, if a box of this pool had it.
+    fn place_of(&self, value: NonNull<T>) -> Place<'_>;
 }
 
 impl<'p, T: ?Sized> PoolBox<'p, T> {
+    /// # Safety
+    /// The invariants on the fields hold.
+    #[inline]
+    pub(super) unsafe fn new(value: NonNull<T>, place: Place<'p>) -> Self {
+        Self {
+            value,
+            place: PackedPlace::new(place),
+            owns: PhantomData,
+        }
+    }
+
+    #[inline]
+    fn place(&self) -> Place<'p> {
+        if size_of::<*const T>() == size_of::<*const u8>() {
+            // SAFETY: the invariant on `place`.
+            Place::Slot(unsafe { self.place.unpack_slot() })
+        } else {
+            self.place.unpack()
+        }
+    }
+
     /// Owns again what [`into_raw`](Self::into_raw) gave up. O(1).
     ///
     /// # Safety
     /// `value` is the pointer that `into_raw` returned for a box of `pool`, or one from
     /// [`MemoryPool::allocate(1)`](crate::MemoryPool::allocate) that now holds a value. Nothing
-    /// else owns it or refers to it, and the pool has not been cleared since.
+    /// else owns it or refers to it, and the pool has not been cleared since. The pointer from a
+    /// box that [`unsize!`](crate::unsize) made must first be cast back to the pool's own type.
     ///
     /// A destructor that an `ObjectPool` runs while it is being cleared or dropped may find that
     /// the pool has got to `value` first. It must not read through the box; dropping or truncating
     /// it then does nothing, and `into_inner` panics.
     #[inline]
     pub unsafe fn from_raw(value: NonNull<T>, pool: &'p impl TypedPool<T>) -> Self {
-        Self {
-            value,
-            slots: pool.slots_of(value),
-            owns: PhantomData,
-        }
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(value, pool.place_of(value)) }
     }
 
     /// Gives up the box, leaving the value in the pool. O(1).
@@ -84,14 +105,33 @@ impl<'p, T: ?Sized> PoolBox<'p, T> {
     }
 }
 
+impl<T: ?Sized> PoolBox<'static, T> {
+    /// Pins the value where it is. The pool must be borrowed for ever, or it could be dropped or
+    /// cleared after the box was forgotten. O(1).
+    ///
+    /// ```
+    /// use segpool::{MemoryPool, PoolBox};
+    ///
+    /// let pool: &'static MemoryPool<_> = Box::leak(Box::new(MemoryPool::new()));
+    /// let task = PoolBox::into_pin(pool.new_element(async { 7 }));
+    /// # fn is_future(_: impl Future<Output = u8>) {}
+    /// # is_future(task);
+    /// ```
+    pub fn into_pin(this: Self) -> Pin<Self> {
+        // SAFETY: the pool lasts for ever and is never cleared, so only dropping the box, which drops
+        // the value first, lets the memory be reused.
+        unsafe { Pin::new_unchecked(this) }
+    }
+}
+
 impl<T> PoolBox<'_, T> {
     /// Moves the value out and frees its slot, at the cost of a drop.
     #[doc(alias = "free")]
     #[inline]
     pub fn into_inner(this: Self) -> T {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(this);
-        // SAFETY: only slices have no pool, by the invariant on `slots`.
-        let slots: &Slots = unsafe { this.slots.unwrap_unchecked() };
+        // SAFETY: the invariant on `place`.
+        let slots: &Slots = unsafe { this.place.unpack_slot() };
         assert!(
             !(mem::needs_drop::<T>() && slots.is_torn_down(this.value.cast())),
             "the pool has already dropped this value"
@@ -109,29 +149,37 @@ impl<T> PoolBox<'_, T> {
 impl<T> PoolBox<'_, [T]> {
     /// Drops the elements from `len` on and frees the chunks that only they took up. A larger `len`
     /// changes nothing. Logarithmic, plus the drops.
+    ///
+    /// # Panics
+    /// If it would shorten what [`unsize!`](crate::unsize) made of an `ObjectPool`'s array, as that
+    /// pool may have to drop the array whole.
     pub fn truncate(&mut self, len: usize) {
         let (first, old_len): (NonNull<T>, usize) = (self.value.cast(), self.value.len());
-        let Some(slots) = self
-            .slots
-            .filter(|slots| len < old_len && !slots.is_torn_down(first.cast()))
-        else {
+        if len >= old_len {
             return;
-        };
-        self.value =
-            NonNull::slice_from_raw_parts(if len == 0 { NonNull::dangling() } else { first }, len);
-        self.slots = self.slots.filter(|_| len > 0);
-
-        let chunks = |len: usize| {
-            if len == 0 {
-                0
-            } else {
-                slots.chunks_for_slice(len * size_of::<T>())
+        }
+        let _vacant: Option<Vacant<'_>> = match self.place() {
+            Place::Run(slots) if !slots.is_torn_down(first.cast()) => {
+                let (bytes, kept): (usize, usize) =
+                    (old_len * size_of::<T>(), len * size_of::<T>());
+                // SAFETY: the invariant on `place`, which is mended next.
+                let vacant = unsafe { slots.shorten_slice(first.cast(), bytes, len, kept) };
+                if len == 0 {
+                    self.value = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
+                    self.place = PackedPlace::new(Place::Nowhere);
+                }
+                Some(vacant)
             }
+            Place::Slot(slots) => {
+                assert!(
+                    slots.kind() == Kind::MemoryPool,
+                    "an array in an ObjectPool cannot be truncated"
+                );
+                None
+            }
+            _ => return,
         };
-        // SAFETY: the slice is enrolled, by the invariant on `value`.
-        let run: NonNull<u8> = unsafe { slots.shorten_slice(first.cast(), chunks(old_len), len) };
-        // SAFETY: once the tail is dropped, nothing uses the chunks that only it took up.
-        let _free = Finally(|| unsafe { slots.free_tail(run, chunks(old_len), chunks(len)) });
+        self.value = NonNull::slice_from_raw_parts(self.value.cast(), len);
         // SAFETY: `len` is inside the slice.
         let tail: NonNull<[T]> =
             NonNull::slice_from_raw_parts(unsafe { first.add(len) }, old_len - len);
@@ -143,32 +191,40 @@ impl<T> PoolBox<'_, [T]> {
 impl<T: ?Sized> Drop for PoolBox<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        let is_slice: bool = size_of::<*const T>() != size_of::<*const u8>();
-        if is_slice && self.slots.is_none() {
-            return;
-        }
-        // SAFETY: only slices have no pool, by the invariant on `slots`.
-        let slots: &Slots = unsafe { self.slots.unwrap_unchecked() };
-        let (value, first): (NonNull<T>, NonNull<u8>) = (self.value, self.value.cast());
-        if mem::needs_drop::<T>() && slots.is_torn_down(first) {
-            return;
-        }
-        if !is_slice {
-            slots.expect_in_use(first, 1);
-        }
-        let run: Option<(NonNull<u8>, usize)> = is_slice.then(|| {
-            let chunks: usize = slots.chunks_for_slice(size_of_val::<T>(self));
-            // SAFETY: the slice is enrolled, by the invariant on `value`.
-            (unsafe { slots.shorten_slice(first, chunks, 0) }, chunks)
-        });
-        let _free = Finally(|| match run {
-            // SAFETY: the run is ours, and its elements have been dropped.
-            Some((run, chunks)) => unsafe { slots.free_tail(run, chunks, 0) },
-            // SAFETY: the slot is ours, and its value has been dropped.
-            None => unsafe { slots.free(first) },
-        });
+        let first: NonNull<u8> = self.value.cast();
+        let _vacant: Vacant<'_> = match self.place() {
+            Place::Nowhere => return,
+            // SAFETY: the slot is ours, and there is nothing to drop.
+            Place::Slot(slots) if !mem::needs_drop::<T>() => return unsafe { slots.free(first) },
+            Place::Slot(slots) | Place::Run(slots) if slots.is_torn_down(first) => return,
+            Place::Slot(slots) => {
+                slots.expect_in_use(first, 1);
+                // SAFETY: the slot is ours.
+                unsafe { Vacant::new(slots, first, 1) }
+            }
+            // SAFETY: the invariant on `place`.
+            Place::Run(slots) => unsafe {
+                slots.shorten_slice(first, size_of_val::<T>(self), 0, 0)
+            },
+        };
         // SAFETY: the invariant on `value`.
-        unsafe { value.drop_in_place() };
+        unsafe { self.value.drop_in_place() };
+    }
+}
+
+impl<'p, T: ?Sized> Unsize for PoolBox<'p, T> {
+    type Value = T;
+    type Holding<U: ?Sized> = PoolBox<'p, U>;
+
+    #[inline]
+    unsafe fn unsize<U: ?Sized>(self, coerce: impl FnOnce(*mut T) -> *mut U) -> PoolBox<'p, U> {
+        let this: ManuallyDrop<Self> = ManuallyDrop::new(self);
+        PoolBox {
+            // SAFETY: it is the same pointer. The value keeps its type, so the pool may drop it too.
+            value: unsafe { NonNull::new_unchecked(coerce(this.value.as_ptr())) },
+            place: this.place,
+            owns: PhantomData,
+        }
     }
 }
 

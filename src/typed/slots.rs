@@ -1,87 +1,111 @@
 //! The part of a typed pool that a box needs in order to give its memory back.
 
-use core::cell::{Cell, RefCell};
+use core::cell::{Cell, RefCell, RefMut};
+use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
-use super::slice_headers::{Fields, Header, Slices};
+use super::slice_headers::Slices;
 use crate::fault::CHECKED;
 use crate::pool::RawPool;
+
+/// Which pool the slots belong to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// Reuses the lowest slot first, and drops what is left.
+    ObjectPool,
+    /// Reuses the last slot freed first.
+    MemoryPool,
+}
 
 /// A pool of slots, free of its element and source types.
 ///
 /// It is `pub` only so that a sealed trait can name it.
 #[expect(missing_debug_implementations)]
 pub struct Slots {
-    /// Never borrowed while an initialiser or a destructor runs.
-    pub(super) pool: RefCell<RawPool>,
-    /// Whether slots are reused lowest first, rather than last freed first.
-    ordered: bool,
+    /// The only user code that runs while it is borrowed is the source, with whatever that calls.
+    pool: RefCell<RawPool>,
+    slices: Slices,
+    /// Invariant: the number of `Vacant` guards. Each is in a frame of the stack.
+    vacancies: Cell<u32>,
     /// Whether leftovers are being dropped.
-    pub(super) tearing_down: Cell<bool>,
-    /// Invariant: if `header_size` is not 0, has every slice that is filled and not being dropped.
-    pub(super) slices: Slices,
-    /// The bytes before a slice's first element. Slices have a header unless their elements can be
-    /// taken for single objects: one to a chunk, and with nothing to drop.
-    header_size: usize,
-    element_size: usize,
-    alloc_size: usize,
+    tearing_down: Cell<bool>,
+    kind: Kind,
+    align_log2: u8,
 }
 
 // SAFETY: `slices` points only into the pool's own blocks.
 unsafe impl Send for Slots {}
 
-/// An object, or the elements of a slice, that is in the pool.
-pub(super) struct Live {
-    pub(super) run: NonNull<u8>,
-    pub(super) chunks: usize,
-    pub(super) end: usize,
-    pub(super) first: NonNull<u8>,
-    pub(super) len: usize,
-}
-
 impl Slots {
     #[inline]
-    pub(super) fn new<T>(pool: RawPool, ordered: bool) -> Self {
-        let alloc_size: usize = pool.growth().alloc_size();
-        let bare: bool = size_of::<T>() == alloc_size && !core::mem::needs_drop::<T>();
+    pub(super) fn new(pool: RawPool, slices: Slices, kind: Kind, align: usize) -> Self {
         Self {
             pool: RefCell::new(pool),
-            ordered,
+            slices,
+            vacancies: Cell::new(0),
             tearing_down: Cell::new(false),
-            slices: Slices::default(),
-            header_size: if bare {
-                0
-            } else {
-                size_of::<Fields>().next_multiple_of(align_of::<T>())
-            },
-            element_size: size_of::<T>(),
-            alloc_size,
+            kind,
+            align_log2: align.trailing_zeros() as u8,
         }
     }
 
-    /// Like `pool.borrow_mut()`, but without the two stores that record the borrow.
-    ///
-    /// # Safety
-    /// `action` calls neither the source nor any other code that could reach this pool.
-    #[inline(always)]
-    pub(super) unsafe fn briefly<R>(&self, action: impl FnOnce(&mut RawPool) -> R) -> R {
-        drop(self.pool.borrow_mut());
-        // SAFETY: it is not borrowed now, and by the caller's promise will not be meanwhile.
-        action(unsafe { &mut *self.pool.as_ptr() })
+    /// Panics if the call comes from inside the pool's source.
+    #[inline]
+    pub(super) fn pool(&self) -> RefMut<'_, RawPool> {
+        self.pool.borrow_mut()
+    }
+
+    #[inline]
+    pub(super) fn slices(&self) -> &Slices {
+        &self.slices
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    #[inline]
+    pub(super) const fn align(&self) -> usize {
+        1 << self.align_log2
+    }
+
+    /// Whether a call is in the middle of user code. Someone who has the pool to themselves can
+    /// still find so: `process::exit` runs thread-local destructors on top of the calls in progress.
+    #[inline]
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.vacancies.get() > 0 || self.pool.try_borrow_mut().is_err()
+    }
+
+    /// Takes a slot, if that needs no search.
+    #[inline]
+    pub(super) fn pop_ready(&self) -> Option<NonNull<u8>> {
+        // A borrow that ends at once is checked, but spares the two stores that would record it.
+        drop(self.pool());
+        // SAFETY: it is not borrowed, and this runs no one else's code.
+        unsafe { &mut *self.pool.as_ptr() }.pop_ready()
     }
 
     /// # Safety
     /// `slot` is a slot of this pool that is in use, and is not used again.
     #[inline]
     pub(super) unsafe fn free(&self, slot: NonNull<u8>) {
-        let free = |pool: &mut RawPool| match self.ordered {
+        drop(self.pool());
+        // SAFETY: the caller's promise, and the pool is not borrowed.
+        unsafe { self.free_unborrowed(slot) }
+    }
+
+    /// # Safety
+    /// As for `free`, and the pool is not borrowed.
+    #[inline]
+    unsafe fn free_unborrowed(&self, slot: NonNull<u8>) {
+        // SAFETY: it is not borrowed, and freeing runs no one else's code.
+        let pool: &mut RawPool = unsafe { &mut *self.pool.as_ptr() };
+        match self.kind {
             // SAFETY: the caller's promise.
-            true => unsafe { pool.insert(slot) },
+            Kind::ObjectPool => unsafe { pool.insert(slot) },
             // SAFETY: the caller's promise.
-            false => unsafe { pool.push(slot) },
-        };
-        // SAFETY: freeing runs no one else's code.
-        unsafe { self.briefly(free) }
+            Kind::MemoryPool => unsafe { pool.push(slot) },
+        }
     }
 
     /// In checked builds, reports a fault unless these chunks are in use. Freeing would find it too, but
@@ -89,99 +113,139 @@ impl Slots {
     #[inline]
     pub(super) fn expect_in_use(&self, first: NonNull<u8>, chunks: usize) {
         if CHECKED {
-            self.pool.borrow().expect_in_use(first, chunks);
+            self.pool().expect_in_use(first, chunks);
         }
+    }
+
+    pub(super) fn set_tearing_down(&self, tearing_down: bool) {
+        self.tearing_down.set(tearing_down);
     }
 
     /// Whether teardown has dropped, or is dropping, what `pointer` points to.
     #[inline]
     pub(super) fn is_torn_down(&self, pointer: NonNull<u8>) -> bool {
-        self.tearing_down.get() && self.pool.borrow().is_retired(pointer)
+        self.tearing_down.get() && self.is_retired(pointer)
+    }
+
+    #[cold]
+    fn is_retired(&self, pointer: NonNull<u8>) -> bool {
+        self.pool().is_retired(pointer)
     }
 
     /// The chunks of a slice that is not empty and whose elements take `bytes`; on overflow, more
     /// than any block has.
+    #[inline]
     pub(super) fn chunks_for_slice(&self, bytes: usize) -> usize {
+        let alloc_size: usize = self.pool().growth().alloc_size();
         // Zero-sized elements still get an address inside the run.
         bytes
             .max(1)
-            .checked_add(self.header_size)
-            .map_or(usize::MAX, |bytes| bytes.div_ceil(self.alloc_size))
+            .checked_add(self.slices.header_size())
+            .map_or(usize::MAX, |bytes| bytes.div_ceil(alloc_size))
     }
 
-    /// Where the elements of the slice at `run` lie.
+    /// Records that the slice at `first`, whose elements took `bytes`, has `len` of them left, which
+    /// take `kept_bytes`. Returns the guard under which to drop the others.
     ///
     /// # Safety
-    /// `run` is as long as `chunks_for_slice` says.
-    pub(super) unsafe fn elements_of(&self, run: NonNull<u8>) -> NonNull<u8> {
-        // SAFETY: the caller's promise.
-        unsafe { run.add(self.header_size) }
-    }
-
-    /// Records that the slice at `run` is filled.
-    ///
-    /// # Safety
-    /// As for `elements_of`, and `run` is in use.
-    pub(super) unsafe fn enrol_slice(&self, run: NonNull<u8>, len: usize) {
-        if self.header_size > 0 {
-            // SAFETY: the header's bytes are ours.
-            unsafe { self.slices.add(run, len) };
-        }
-    }
-
-    /// Records that the slice of `chunks` chunks whose elements are at `first` now has `len` of them,
-    /// where 0 ends it, and returns its run.
-    ///
-    /// # Safety
-    /// The slice is enrolled.
+    /// The slice is enrolled. If `len` is 0 it no longer is. The guard is as `Vacant::new` requires.
     pub(super) unsafe fn shorten_slice(
         &self,
         first: NonNull<u8>,
-        chunks: usize,
+        bytes: usize,
         len: usize,
-    ) -> NonNull<u8> {
-        // SAFETY: this undoes `elements_of`.
-        let run: NonNull<u8> = unsafe { first.sub(self.header_size) };
+        kept_bytes: usize,
+    ) -> Vacant<'_> {
+        let chunks: usize = self.chunks_for_slice(bytes);
+        let kept: usize = match len {
+            0 => 0,
+            _ => self.chunks_for_slice(kept_bytes),
+        };
+        // SAFETY: an enrolled slice's run starts with its header.
+        let run: NonNull<u8> = unsafe { first.sub(self.slices.header_size()) };
         self.expect_in_use(run, chunks);
-        if self.header_size > 0 {
-            // SAFETY: the caller's promise.
-            let header: Header = unsafe { Header::at(run) };
-            header.len().set(len);
-            if len == 0 {
-                self.slices.remove(header);
-            }
-        }
-        run
+        // SAFETY: the caller's promise.
+        unsafe { self.slices.set_len(run, len) };
+        // SAFETY: the run has at least that many chunks.
+        let cut: NonNull<u8> = unsafe { run.add(kept * self.pool().growth().alloc_size()) };
+        // SAFETY: only the elements that are to be dropped lie from there on.
+        unsafe { Vacant::new(self, cut, chunks - kept) }
     }
+}
 
-    /// Frees all but the first `kept` of the `chunks` chunks at `run`.
+/// Chunks that user code is filling or emptying. They are freed when this is dropped, and until then
+/// the pool knows that not everything in use holds a value.
+pub(super) struct Vacant<'p> {
+    slots: &'p Slots,
+    first: NonNull<u8>,
+    /// Invariant: this many from `first` on, perhaps none, are in use and are this guard's to free.
+    chunks: usize,
+}
+
+impl<'p> Vacant<'p> {
+    /// Panics if the chunks could not be freed, so that it is known before any user code runs.
     ///
     /// # Safety
-    /// They are in use, and those freed are not used again.
-    pub(super) unsafe fn free_tail(&self, run: NonNull<u8>, chunks: usize, kept: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { self.pool.borrow_mut().resize_run(run, chunks, kept) };
+    /// The invariant on `chunks` holds. The guard stays in the frame of the call that it is made for,
+    /// and is not dropped while that call borrows the pool.
+    #[inline]
+    pub(super) unsafe fn new(slots: &'p Slots, first: NonNull<u8>, chunks: usize) -> Self {
+        drop(slots.pool());
+        slots.vacancies.set(slots.vacancies.get() + 1);
+        Self {
+            slots,
+            first,
+            chunks,
+        }
     }
 
-    /// The first object or slice at or above address `from`. No slot may be half filled.
-    pub(super) fn live_from(&self, from: usize) -> Option<Live> {
-        let run = self.pool.borrow_mut().first_in_use(from)?;
-        let (first, len, chunks) = self.slices.find(run).map_or((run, 1, 1), |header| {
-            let len = header.len().get();
-            // SAFETY: it is the run of an enrolled slice.
-            (
-                unsafe { self.elements_of(run) },
-                len,
-                self.chunks_for_slice(len * self.element_size),
-            )
-        });
-        let end = run.addr().get() + chunks * self.alloc_size;
-        Some(Live {
-            run,
-            chunks,
-            end,
-            first,
-            len,
-        })
+    #[inline]
+    pub(super) fn first(&self) -> NonNull<u8> {
+        self.first
+    }
+
+    #[inline]
+    pub(super) fn chunks(&self) -> usize {
+        self.chunks
+    }
+
+    /// Changes the number of chunks where they lie, and says whether it could.
+    pub(super) fn resize(&mut self, chunks: usize) -> bool {
+        // SAFETY: the invariant on `chunks`.
+        let resized: bool = unsafe {
+            self.slots
+                .pool()
+                .resize_run(self.first, self.chunks, chunks)
+        };
+        if resized {
+            self.chunks = chunks;
+        }
+        resized
+    }
+
+    /// Leaves the chunks in use.
+    #[inline]
+    pub(super) fn occupy(self) {
+        ManuallyDrop::new(self).uncount();
+    }
+
+    #[inline]
+    fn uncount(&self) {
+        self.slots.vacancies.set(self.slots.vacancies.get() - 1);
+    }
+}
+
+impl Drop for Vacant<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.uncount();
+        match self.chunks {
+            0 => {}
+            // SAFETY: the invariant on `chunks`. The pool was not borrowed in `new`, and any borrow
+            // since has ended with the call that made it.
+            1 => unsafe { self.slots.free_unborrowed(self.first) },
+            // SAFETY: the invariant on `chunks`.
+            chunks => unsafe { self.slots.pool().insert_run(self.first, chunks) },
+        }
     }
 }

@@ -1,123 +1,212 @@
-//! What the two typed pools share: slots, and the source behind them.
+//! What the two typed pools share: slots for a type, and the source behind them.
 
-use core::cell::RefCell;
+use core::cell::{RefCell, RefMut};
+use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 
-use super::Finally;
-use super::slots::Slots;
-use crate::error::or_panic;
+use super::PoolBox;
+use super::place::Place;
+use super::slice_headers::Slices;
+use super::slots::{Kind, Slots, Vacant};
 use crate::pool::{Growth, RawPool, Supplied, Supply};
-use crate::{OutOfMemory, PoolConfig, Stats, UserAllocator};
+use crate::source::Metered;
+use crate::{ConfigError, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
+
+/// A checked configuration whose slots fit a `T`. Unwrapping this small part first lets the store be
+/// built in place.
+pub(super) struct Plan<T>(Growth, PhantomData<*mut T>);
+
+impl<T> Plan<T> {
+    /// The slots that `config` asks for, made large and aligned enough for a `T`.
+    #[inline]
+    pub(super) fn new(mut config: PoolConfig) -> Result<Self, ConfigError> {
+        if !config.align.is_power_of_two() {
+            return Err(ConfigError::InvalidAlign(config.align));
+        }
+        config.requested_size = config.requested_size.max(size_of::<T>());
+        config.align = config.align.max(align_of::<T>());
+        Growth::new(config).map(|growth| Self(growth, PhantomData))
+    }
+}
+
+pub(super) struct Store<T, A: UserAllocator> {
+    /// Invariant: a slot fits a `T`.
+    memory: Memory<A>,
+    /// Invariant in `T`, but does not own one.
+    element: PhantomData<*mut T>,
+}
 
 /// Dropping it returns the memory. It does not mention the element type, so the drop check lets
 /// elements borrow their own pool.
-pub(super) struct Store<A: UserAllocator> {
+struct Memory<A: UserAllocator> {
     /// Invariant: its blocks came from `supply`.
-    pub(super) slots: Slots,
-    pub(super) supply: RefCell<Supply<A>>,
+    slots: Slots,
+    supply: ManuallyDrop<RefCell<Supply<A>>>,
 }
 
-impl<A: UserAllocator> Store<A> {
+impl<T, A: UserAllocator> Store<T, A> {
     #[inline]
-    #[track_caller]
-    pub(super) fn new<T>(config: PoolConfig, ordered: bool, source: A) -> Self {
-        let growth: Growth = or_panic(Growth::new(config.align(align_of::<T>())));
+    pub(super) fn new(Plan(growth, element): Plan<T>, kind: Kind, source: A) -> Self {
+        let align: usize = growth.align();
+        let slices: Slices = Slices::new::<T>(growth.alloc_size(), align);
         Self {
-            slots: Slots::new::<T>(RawPool::new(growth), ordered),
-            supply: RefCell::new(Supply::new(source)),
+            memory: Memory {
+                slots: Slots::new(RawPool::new(growth), slices, kind, align),
+                supply: ManuallyDrop::new(RefCell::new(Supply::new(source))),
+            },
+            element,
         }
     }
 
     #[inline]
-    pub(super) fn take(&self) -> Result<NonNull<u8>, OutOfMemory> {
-        // SAFETY: taking a chunk that is ready runs no one else's code.
-        let ready: Option<NonNull<u8>> = unsafe { self.slots.briefly(|pool| pool.pop_ready()) };
-        ready
-            .or_else(|| self.search_or_grow())
-            .ok_or(OutOfMemory(()))
+    pub(super) const fn slots(&self) -> &Slots {
+        &self.memory.slots
     }
 
-    /// Moves `value`, of the type that the store was built for, into a slot.
+    pub(super) fn supply(&self) -> RefMut<'_, Supply<A>> {
+        self.memory.supply.borrow_mut()
+    }
+
+    /// Makes a call that may need the source.
     #[inline]
-    pub(super) fn put<T>(&self, value: T) -> Result<NonNull<T>, OutOfMemory<T>> {
-        // A value that unwinding may have to drop is kept on the stack, and copying it from there
-        // stalls. So a block source that panics leaks it.
-        let value: ManuallyDrop<T> = ManuallyDrop::new(value);
-        let Ok(slot) = self.take() else {
-            return Err(OutOfMemory(ManuallyDrop::into_inner(value)));
-        };
-        // SAFETY: the slot fits a `T` and is ours alone.
-        unsafe { slot.cast().write(value) };
-        Ok(slot.cast())
-    }
-
-    /// Lets `init` fill a slot, which is freed again if it panics.
-    #[inline]
-    pub(super) fn put_with<T>(
-        &self,
-        init: impl FnOnce(&mut MaybeUninit<T>),
-    ) -> Result<NonNull<T>, OutOfMemory> {
-        let slot: NonNull<u8> = self.take()?;
-        // SAFETY: it runs only if the slot was not filled, and so never handed out.
-        let unfilled = Finally(|| unsafe { self.slots.free(slot) });
-        // SAFETY: the slot fits a `T`, the type that the store was built for, and is ours alone.
-        init(unsafe { slot.cast().as_mut() });
-        unfilled.cancel();
-        Ok(slot.cast())
-    }
-
-    fn supplied<R>(&self, action: impl FnOnce(Supplied<'_, crate::source::Metered<A>>) -> R) -> R {
-        let (mut pool, mut supply) = (self.slots.pool.borrow_mut(), self.supply.borrow_mut());
+    pub(super) fn supplied<R>(&self, action: impl FnOnce(&mut Supplied<'_, Metered<A>>) -> R) -> R {
+        let (mut pool, mut supply) = (self.slots().pool(), self.supply());
         // SAFETY: the invariant on `slots`.
-        action(unsafe { pool.supplied(&mut supply.source) })
+        action(&mut unsafe { pool.supplied(&mut supply.source) })
+    }
+
+    #[inline]
+    pub(super) fn take(&self) -> Option<NonNull<u8>> {
+        self.slots().pop_ready().or_else(|| self.search_or_grow())
     }
 
     #[cold]
     fn search_or_grow(&self) -> Option<NonNull<u8>> {
-        self.supplied(|mut pool| pool.malloc())
+        self.supplied(|pool| pool.malloc())
     }
 
-    pub(super) fn take_run(&self, chunks: usize) -> Result<NonNull<u8>, OutOfMemory> {
-        self.supplied(|mut pool| pool.ordered_run(chunks))
-            .ok_or(OutOfMemory(()))
+    pub(super) fn take_run(&self, chunks: usize) -> Option<NonNull<u8>> {
+        self.supplied(|pool| pool.ordered_run(chunks))
     }
 
-    pub(super) fn reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
-        self.supplied(|mut pool| pool.reserve(chunks))
+    /// Moves `value` into a slot.
+    #[inline]
+    pub(super) fn put(&self, value: T) -> Result<PoolBox<'_, T>, OutOfMemory<T>> {
+        // A value that unwinding may have to drop is kept on the stack, and copying it from there
+        // stalls. So a block source that panics leaks it.
+        let value: ManuallyDrop<T> = ManuallyDrop::new(value);
+        let Some(slot) = self.take() else {
+            return Err(OutOfMemory(ManuallyDrop::into_inner(value)));
+        };
+        // SAFETY: the invariant on `memory`, and the slot is ours alone.
+        unsafe { slot.cast().write(value) };
+        // SAFETY: the slot has just been filled.
+        Ok(unsafe { PoolBox::new(slot.cast(), Place::Slot(self.slots())) })
     }
 
-    pub(super) fn release_memory(&self) -> bool {
-        // SAFETY: the invariant on `slots`.
-        unsafe {
-            self.slots
-                .pool
-                .borrow_mut()
-                .supplied(&mut self.supply.borrow_mut().source)
-                .release_memory()
-        }
+    /// Calls `init` once there is a slot for its result.
+    #[inline]
+    pub(super) fn put_with(&self, init: impl FnOnce() -> T) -> Result<PoolBox<'_, T>, OutOfMemory> {
+        // SAFETY: the closure fills the slot.
+        unsafe { self.put_in_place(|slot| _ = slot.write(init())) }
     }
 
-    pub(super) fn is_from(&self, ptr: *const u8) -> bool {
-        self.slots.pool.borrow().is_from(ptr) || self.supply.borrow().is_from_large(ptr)
+    /// Lets `init` fill a slot, which is freed again if it panics.
+    ///
+    /// # Safety
+    /// If `init` returns, the slot holds a valid `T`.
+    #[inline]
+    pub(super) unsafe fn put_in_place(
+        &self,
+        init: impl FnOnce(&mut MaybeUninit<T>),
+    ) -> Result<PoolBox<'_, T>, OutOfMemory> {
+        let slot: NonNull<u8> = self.take().ok_or(OutOfMemory(()))?;
+        // SAFETY: it has just been taken.
+        let vacant: Vacant<'_> = unsafe { Vacant::new(self.slots(), slot, 1) };
+        // SAFETY: the invariant on `memory`, and the slot is ours alone.
+        init(unsafe { slot.cast().as_mut() });
+        vacant.occupy();
+        // SAFETY: the caller's promise.
+        Ok(unsafe { PoolBox::new(slot.cast(), Place::Slot(self.slots())) })
     }
 
-    pub(super) fn stats(&self) -> Stats {
-        self.supply
-            .borrow()
-            .stats([self.slots.pool.borrow().stats()])
+    pub(super) fn config(&self) -> PoolConfig {
+        *self.slots().pool().growth().config()
+    }
+
+    pub(super) fn is_from(&self, ptr: *const T) -> bool {
+        self.slots().pool().is_from(ptr.cast()) || self.supply().is_from_large(ptr.cast())
+    }
+
+    pub(super) fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.slots().pool().block_above(address)
     }
 }
 
-impl<A: UserAllocator> Drop for Store<A> {
+/// The calls behind `management_calls!`.
+impl<T, A: UserAllocator> Store<T, A> {
+    pub(super) fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
+        self.supplied(|pool| pool.reserve(chunks))
+    }
+
+    pub(super) fn release_memory(&self) -> bool {
+        self.supplied(|pool| pool.release_memory())
+    }
+
+    pub(super) fn trim(&self) -> usize {
+        self.supplied(|pool| pool.trim())
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        self.supply().stats([self.slots().pool().stats()])
+    }
+
+    pub(super) fn occupancy(&self) -> Occupancy {
+        self.slots().pool().occupancy()
+    }
+
+    pub(super) fn validate(&self) {
+        self.slots().pool().validate();
+    }
+
+    pub(super) fn align(&self) -> usize {
+        self.slots().align()
+    }
+
+    pub(super) fn byte_limit(&self) -> usize {
+        self.config().byte_limit
+    }
+
+    pub(super) fn set_byte_limit(&self, bytes: usize) {
+        let (mut pool, mut supply) = (self.slots().pool(), self.supply());
+        // The supply counts large allocations too, and the pool cuts its last block down to fit.
+        supply.set_byte_limit(bytes);
+        pool.growth_mut().set_byte_limit(bytes);
+    }
+
+    pub(super) fn chunk_limit(&self) -> usize {
+        self.config().chunk_limit
+    }
+
+    pub(super) fn set_chunk_limit(&self, chunks: usize) {
+        self.slots().pool().growth_mut().set_chunk_limit(chunks);
+    }
+}
+
+impl<A: UserAllocator> Drop for Memory<A> {
+    #[inline]
     fn drop(&mut self) {
-        // SAFETY: the invariant on `slots`; every box borrows the pool, so none is left.
-        unsafe {
-            self.slots
-                .pool
-                .get_mut()
-                .supplied(&mut self.supply.get_mut().source)
-                .dispose()
+        // The process is ending, from inside user code that may have been the source itself.
+        if self.slots.is_interrupted() || self.supply.try_borrow_mut().is_err() {
+            return;
         }
+        // SAFETY: it is not used again.
+        let mut supply: Supply<A> = unsafe { ManuallyDrop::take(&mut self.supply) }.into_inner();
+        let mut pool: RefMut<'_, RawPool> = self.slots.pool();
+        // SAFETY: the invariant on `slots`.
+        let mut pool = unsafe { pool.supplied(&mut supply.source) };
+        // SAFETY: every box borrows the pool, so none is left.
+        unsafe { pool.dispose() }
     }
 }

@@ -5,17 +5,46 @@ use core::mem;
 use core::ptr::NonNull;
 
 use crate::typed::Finally;
-use crate::typed::slots::{Live, Slots};
+use crate::typed::slots::Slots;
 use crate::{ObjectPool, UserAllocator};
+
+/// An object, or the elements of a slice, that is in the pool.
+struct Live<T> {
+    run: NonNull<u8>,
+    chunks: usize,
+    values: NonNull<[T]>,
+}
+
+impl<T> Live<T> {
+    /// The lowest at or above `address` that is not retired.
+    fn from(slots: &Slots, address: usize) -> Option<Self> {
+        let run: NonNull<u8> = slots.pool().first_in_use(address)?;
+        let (first, len, chunks) = match slots.slices().find(run) {
+            Some((first, len)) => (first, len, slots.chunks_for_slice(len * size_of::<T>())),
+            None => (run, 1, 1),
+        };
+        Some(Self {
+            run,
+            chunks,
+            values: NonNull::slice_from_raw_parts(first.cast(), len),
+        })
+    }
+
+    fn next(&self, slots: &Slots) -> Option<Self> {
+        let bytes: usize = self.chunks * slots.pool().growth().alloc_size();
+        Self::from(slots, self.run.addr().get() + bytes)
+    }
+}
 
 impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Every object still in the pool, elements of slices included, in ascending address order.
     /// At most logarithmic for each object and each block.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        let slots: &Slots = &self.store.slots;
-        successors(slots.live_from(0), move |live| slots.live_from(live.end))
+        let slots: &Slots = self.store.slots();
+        let lowest = (!slots.is_interrupted()).then(|| Live::<T>::from(slots, 0));
+        successors(lowest.flatten(), |live| live.next(slots))
             // SAFETY: the invariant on `store`; each is yielded once, and `self` is borrowed.
-            .flat_map(|live| unsafe { elements::<T>(&live).as_mut() })
+            .flat_map(|mut live| unsafe { live.values.as_mut() })
     }
 
     /// Drops every object still in the pool, in ascending address order, and keeps the blocks. If one
@@ -25,49 +54,45 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// What destructors construct meanwhile is dropped too if they leave it. It cannot use the
     /// slots that have been passed, so it may need a new block.
     pub fn clear(&mut self) {
-        self.tear_down();
+        if !self.store.slots().is_interrupted() {
+            // SAFETY: every box borrows the pool, so none is left.
+            unsafe { self.tear_down() };
+        }
     }
 
-    /// Takes `&self` because destructors may call the pool; no box may exist.
-    fn tear_down(&self) {
-        let slots: &Slots = &self.store.slots;
+    /// Takes `&self` because destructors may call the pool.
+    ///
+    /// # Safety
+    /// No box exists, and the slots are not interrupted.
+    unsafe fn tear_down(&self) {
+        let slots: &Slots = self.store.slots();
         if mem::needs_drop::<T>() {
-            slots.tearing_down.set(true);
+            slots.set_tearing_down(true);
             // A destructor may leave new objects behind, even in a block that was already passed.
-            while self.drop_leftovers() {}
-            slots.tearing_down.set(false);
+            let mut next: Option<Live<T>> = Live::from(slots, 0);
+            while let Some(live) = next {
+                // SAFETY: it is the lowest of its block. Retired chunks stay in use, so no new object
+                // can be mistaken for a dropped one.
+                unsafe { slots.pool().retire(live.run, live.chunks) };
+                // SAFETY: the caller's promise still holds once the destructor has unwound.
+                let resume = Finally(|| unsafe { self.tear_down() });
+                // SAFETY: the invariant on `store`, and being retired it is not dropped again.
+                unsafe { live.values.drop_in_place() };
+                resume.cancel();
+                next = live.next(slots).or_else(|| Live::from(slots, 0));
+            }
+            slots.set_tearing_down(false);
         }
-        slots.slices.clear();
-        // SAFETY: no box exists.
-        unsafe { slots.pool.borrow_mut().reset() };
+        slots.slices().clear();
+        // SAFETY: nothing is left in any chunk.
+        unsafe { slots.pool().reset() };
     }
-
-    /// Goes through the blocks once, and returns whether it dropped anything.
-    fn drop_leftovers(&self) -> bool {
-        let slots: &Slots = &self.store.slots;
-        let mut dropped: bool = false;
-        let mut from = 0;
-        while let Some(live) = slots.live_from(from) {
-            // SAFETY: it is the first in use in its block, and boxes do not free what is retired.
-            unsafe { slots.pool.borrow_mut().retire(live.run, live.chunks) };
-            (dropped, from) = (true, live.run.addr().get());
-            let resume = Finally(|| self.tear_down());
-            // SAFETY: the invariant on `store`, and being retired it is not dropped again.
-            unsafe { elements::<T>(&live).drop_in_place() };
-            resume.cancel();
-        }
-        dropped
-    }
-}
-
-fn elements<T>(live: &Live) -> NonNull<[T]> {
-    NonNull::slice_from_raw_parts(live.first.cast(), live.len)
 }
 
 impl<T, A: UserAllocator> Drop for ObjectPool<T, A> {
     fn drop(&mut self) {
         if mem::needs_drop::<T>() {
-            self.tear_down();
+            self.clear();
         }
     }
 }

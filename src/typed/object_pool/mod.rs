@@ -8,17 +8,20 @@ use core::marker::{PhantomData, PhantomPinned};
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
+use super::management_calls;
+use super::place::Place;
 use super::pool_box::Sealed;
-use super::slots::Slots;
-use super::store::Store;
+use super::slots::Kind;
+use super::store::{Plan, Store};
 use crate::error::or_panic;
-use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stats, UserAllocator};
+use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, UserAllocator};
 
 /// A pool of `T`s and slices of them, which drops whatever is left in it.
 ///
 /// Single objects reuse the lowest free address, and can be destroyed in any order at logarithmic
 /// cost. Clearing or dropping the pool drops each object still in it once, in ascending address
-/// order. Initialisers and destructors may panic and may call the pool.
+/// order. Initialisers and destructors may panic and may call the pool. If one calls
+/// `process::exit`, a pool in a `thread_local!` leaks what it holds.
 ///
 /// ```
 /// use segpool::{ObjectPool, PoolBox};
@@ -37,9 +40,9 @@ use crate::{ConfigError, Heap, Occupancy, OutOfMemory, PoolBox, PoolConfig, Stat
 /// [`MemoryPool`](crate::MemoryPool) can. Costs are as for [`Pool`](crate::Pool#costs).
 #[doc(alias = "object_pool")]
 pub struct ObjectPool<T, A: UserAllocator = Heap> {
-    /// Invariant: outside the calls that fill or empty it, a chunk in use that is not retired holds
-    /// a `T` or belongs to an enrolled slice.
-    store: Store<A>,
+    /// Invariant: unless its slots are interrupted, a chunk in use that is not retired holds a `T` or
+    /// belongs to an enrolled slice.
+    store: Store<T, A>,
     /// Invariant in `T`, or a short-lived value could be left for `drop`.
     owns: PhantomData<(*mut T, T)>,
     /// Destructors may call the pool while `drop` or `clear` holds `&mut self`. This stops the
@@ -70,6 +73,21 @@ impl<T> ObjectPool<T> {
         pool.set_max_size(max_size);
         pool
     }
+
+    /// Like [`new`](Self::new), but every object and slice starts at a multiple of `align`. O(1).
+    ///
+    /// ```
+    /// let pool = segpool::ObjectPool::with_align(64);
+    /// let counter = pool.construct(0u32);
+    /// assert_eq!((&raw const *counter).addr() % 64, 0);
+    /// ```
+    ///
+    /// # Panics
+    /// With the text of a [`ConfigError`], if `align` is impossible.
+    #[track_caller]
+    pub fn with_align(align: usize) -> Self {
+        Self::with_align_in(align, Heap)
+    }
 }
 
 impl<T, A: UserAllocator> ObjectPool<T, A> {
@@ -86,12 +104,35 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// ```
     #[inline]
     pub fn new_in(allocator: A) -> Self {
-        let mut config: PoolConfig = PoolConfig::new(size_of::<T>()).align(align_of::<T>());
-        if config.block_layout(config.next_size).is_none() {
-            config = config.next_size(1);
-        }
+        Self::with_align_in(align_of::<T>(), allocator)
+    }
+
+    /// Like [`new_in`](Self::new_in), but every object and slice starts at a multiple of `align`.
+    /// O(1).
+    ///
+    /// # Panics
+    /// With the text of a [`ConfigError`], if `align` is impossible.
+    #[inline]
+    #[track_caller]
+    pub fn with_align_in(align: usize, allocator: A) -> Self {
+        Self::planned(or_panic(Self::plan(align)), allocator)
+    }
+
+    /// Like [`with_align_in`](Self::with_align_in), but returns the failure. O(1).
+    pub fn try_with_align_in(align: usize, allocator: A) -> Result<Self, ConfigError> {
+        Ok(Self::planned(Self::plan(align)?, allocator))
+    }
+
+    #[inline]
+    fn plan(align: usize) -> Result<Plan<T>, ConfigError> {
+        let config: PoolConfig = PoolConfig::new(size_of::<T>()).align(align);
+        Plan::new(config).or_else(|_| Plan::new(config.next_size(1)))
+    }
+
+    #[inline]
+    fn planned(plan: Plan<T>, allocator: A) -> Self {
         Self {
-            store: Store::new::<T>(config, true, allocator),
+            store: Store::new(plan, Kind::ObjectPool, allocator),
             owns: PhantomData,
             _aliased: PhantomPinned,
         }
@@ -110,10 +151,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Like [`construct`](Self::construct), at the same cost, but gives `value` back on failure.
     #[inline]
     pub fn try_construct(&self, value: T) -> Result<PoolBox<'_, T>, OutOfMemory<T>> {
-        // SAFETY: the slot has just been filled.
-        self.store
-            .put(value)
-            .map(|slot| unsafe { PoolBox::from_raw(slot, self) })
+        self.store.put(value)
     }
 
     /// Like [`construct`](Self::construct), at the same cost, but calls `init` once there is a slot.
@@ -132,8 +170,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         &self,
         init: impl FnOnce() -> T,
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
-        // SAFETY: the closure fills the slot.
-        unsafe { self.try_construct_in_place(|slot| _ = slot.write(init())) }
+        self.store.put_with(init)
     }
 
     /// Like [`construct`](Self::construct), at the same cost, but lets `init` fill the slot, so
@@ -166,9 +203,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         init: impl FnOnce(&mut MaybeUninit<T>),
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
         // SAFETY: the caller's promise.
-        self.store
-            .put_with(init)
-            .map(|slot| unsafe { PoolBox::from_raw(slot, self) })
+        unsafe { self.store.put_in_place(init) }
     }
 
     /// Drops an object that [`PoolBox::into_raw`] gave up, and frees its slot. Logarithmic.
@@ -187,47 +222,30 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
 
     /// Whether `object` points into one of the pool's blocks. O(log blocks).
     pub fn is_from(&self, object: *const T) -> bool {
-        self.store.is_from(object.cast())
+        self.store.is_from(object)
     }
 
-    /// Makes room for `objects` more single objects; see [`Pool::reserve`](crate::Pool::reserve).
-    ///
-    /// # Panics
-    /// If the pool is out of memory.
-    #[track_caller]
-    pub fn reserve(&self, objects: usize) {
-        or_panic(self.try_reserve(objects));
+    management_calls! {
+        release_memory, trim, stats, occupancy, validate, blocks, align,
+        /// A single object takes one chunk.
+        reserve,
+        try_reserve, byte_limit, set_byte_limit, chunk_limit,
+        /// A single object takes one chunk.
+        set_chunk_limit,
     }
 
-    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
-    pub fn try_reserve(&self, objects: usize) -> Result<(), OutOfMemory> {
-        self.store.reserve(objects)
+    fn manage<R>(&self, action: impl FnOnce(&Store<T, A>) -> R) -> R {
+        action(&self.store)
     }
 
-    /// Returns the empty blocks; see [`Pool::release_memory`](crate::Pool::release_memory).
-    pub fn release_memory(&self) -> bool {
-        self.store.release_memory()
-    }
-
-    /// Counts what the pool holds; see [`Pool::stats`](crate::Pool::stats).
-    pub fn stats(&self) -> Stats {
-        self.store.stats()
-    }
-
-    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy).
-    pub fn occupancy(&self) -> Occupancy {
-        self.store.slots.pool.borrow().occupancy()
-    }
-
-    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate).
-    pub fn validate(&self) {
-        self.store.slots.pool.borrow().validate();
+    fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.store.block_above(address)
     }
 
     /// The number of objects that the next block will have room for. O(1).
     #[doc(alias = "get_next_size")]
     pub fn next_size(&self) -> usize {
-        self.store.slots.pool.borrow().growth().next_size()
+        self.store.slots().pool().growth().next_size()
     }
 
     /// Sets the size of the next block, which is also what release goes back to. O(1).
@@ -242,59 +260,27 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Like [`set_next_size`](Self::set_next_size), but returns the failure. O(1).
     pub fn try_set_next_size(&self, objects: usize) -> Result<(), ConfigError> {
         self.store
-            .slots
-            .pool
-            .borrow_mut()
+            .slots()
+            .pool()
             .growth_mut()
             .set_next_size(objects)
     }
 
     /// Where doubling stops; see [`PoolConfig::max_size`]. O(1).
     pub fn max_size(&self) -> usize {
-        self.store.slots.pool.borrow().growth().config().max_size
+        self.store.config().max_size
     }
 
     /// Sets [`PoolConfig::max_size`]. O(1).
     pub fn set_max_size(&self, objects: usize) {
-        self.store
-            .slots
-            .pool
-            .borrow_mut()
-            .growth_mut()
-            .set_max_size(objects);
-    }
-
-    /// Sets [`PoolConfig::chunk_limit`]; a single object takes one chunk. O(1).
-    pub fn set_chunk_limit(&self, chunks: usize) {
-        self.store
-            .slots
-            .pool
-            .borrow_mut()
-            .growth_mut()
-            .set_chunk_limit(chunks);
-    }
-
-    /// Sets [`PoolConfig::byte_limit`]. O(1).
-    pub fn set_byte_limit(&self, bytes: usize) {
-        self.store
-            .slots
-            .pool
-            .borrow_mut()
-            .growth_mut()
-            .set_byte_limit(bytes);
+        self.store.slots().pool().growth_mut().set_max_size(objects);
     }
 }
 
 impl<T, A: UserAllocator> Sealed<T> for ObjectPool<T, A> {
     #[inline]
-    fn slots_of(&self, _: NonNull<T>) -> Option<&Slots> {
-        Some(&self.store.slots)
-    }
-}
-
-impl<T, A: UserAllocator> Sealed<[T]> for ObjectPool<T, A> {
-    fn slots_of(&self, elements: NonNull<[T]>) -> Option<&Slots> {
-        (!elements.is_empty()).then_some(&self.store.slots)
+    fn place_of(&self, _: NonNull<T>) -> Place<'_> {
+        Place::Slot(self.store.slots())
     }
 }
 

@@ -1,18 +1,89 @@
 //! Building slices in an `ObjectPool`.
 
+use core::alloc::Layout;
 use core::ptr::NonNull;
 
 use crate::error::or_panic;
-use crate::typed::slots::Slots;
-use crate::typed::{Finally, fill};
+use crate::typed::place::Place;
+use crate::typed::pool_box::Sealed;
+use crate::typed::slots::{Slots, Vacant};
+use crate::typed::store::Store;
+use crate::typed::{Room, fill, gather};
 use crate::{ObjectPool, OutOfMemory, PoolBox, UserAllocator};
+
+/// The run of a slice that is being built: a header, and then room for the elements.
+struct NewSlice<'p, T, A: UserAllocator> {
+    store: &'p Store<T, A>,
+    run: Option<Vacant<'p>>,
+}
+
+impl<'p, T, A: UserAllocator> NewSlice<'p, T, A> {
+    #[inline]
+    fn new(store: &'p Store<T, A>) -> Self {
+        Self { store, run: None }
+    }
+
+    /// # Safety
+    /// `elements` are initialised and start the room, which is no longer than they need. If there are
+    /// none, it has never grown.
+    #[inline]
+    unsafe fn finish(self, elements: NonNull<[T]>) -> PoolBox<'p, [T]> {
+        let slots: &Slots = self.store.slots();
+        let place: Place<'_> = self.run.map_or(Place::Nowhere, |run| {
+            // SAFETY: the run starts with room for a header, and stays in use.
+            unsafe { slots.slices().enrol(run.first(), elements.len()) };
+            run.occupy();
+            Place::Run(slots)
+        });
+        // SAFETY: the caller's promise.
+        unsafe { PoolBox::new(elements, place) }
+    }
+}
+
+// SAFETY: the run is in use and long enough, and the header's size keeps a slot's alignment.
+unsafe impl<T, A: UserAllocator> Room for NewSlice<'_, T, A> {
+    #[inline]
+    fn start(&self) -> NonNull<u8> {
+        self.run.as_ref().map_or(NonNull::dangling(), |run| {
+            // SAFETY: `chunks_for_slice` counted the header.
+            unsafe { run.first().add(self.store.slots().slices().header_size()) }
+        })
+    }
+
+    fn capacity(&self) -> usize {
+        let slots: &Slots = self.store.slots();
+        self.run.as_ref().map_or(0, |run| {
+            run.chunks() * slots.pool().growth().alloc_size() - slots.slices().header_size()
+        })
+    }
+
+    #[inline]
+    fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
+        let slots: &Slots = self.store.slots();
+        assert!(layout.align() <= slots.align());
+        let chunks: usize = slots.chunks_for_slice(layout.size());
+        let grown = |run: &mut Vacant<'_>| chunks <= run.chunks() || run.resize(chunks);
+        if self.run.as_mut().is_some_and(grown) {
+            return Ok(());
+        }
+        let first: NonNull<u8> = self.store.take_run(chunks).ok_or(OutOfMemory(()))?;
+        let (old_start, bytes): (NonNull<u8>, usize) = (self.start(), self.capacity());
+        // SAFETY: it has just been taken, and a `NewSlice` ends with the call that made it.
+        let _old = self
+            .run
+            .replace(unsafe { Vacant::new(slots, first, chunks) });
+        // SAFETY: both runs are ours, and the new one is the longer.
+        unsafe { self.start().copy_from_nonoverlapping(old_start, bytes) };
+        Ok(())
+    }
+}
 
 impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Builds `init(0)` to `init(len - 1)` side by side, in the lowest run that is long enough.
     /// Logarithmic + `len`.
     ///
-    /// An empty slice takes no memory. Any other has a header of four words, rounded up to `T`'s
-    /// alignment, unless its elements need no drop and their size is a whole number of pointers.
+    /// An empty slice takes no memory. Any other has a header of four words, rounded up to the
+    /// pool's alignment, unless its elements need no drop and each fills a slot exactly.
     ///
     /// # Panics
     /// If the pool is out of memory.
@@ -27,23 +98,13 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         len: usize,
         init: impl FnMut(usize) -> T,
     ) -> Result<PoolBox<'_, [T]>, OutOfMemory> {
-        let mut elements: NonNull<[T]> = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
-        if len > 0 {
-            let slots: &Slots = &self.store.slots;
-            let chunks: usize = slots.chunks_for_slice(len.saturating_mul(size_of::<T>()));
-            let run: NonNull<u8> = self.store.take_run(chunks)?;
-            // SAFETY: it runs only if the run was not filled, and so never handed out.
-            let unfilled = Finally(|| unsafe { slots.free_tail(run, chunks, 0) });
-            // SAFETY: the run has the length that `chunks_for_slice` gave.
-            let first: NonNull<T> = unsafe { slots.elements_of(run) }.cast();
-            // SAFETY: so the elements fit, and the header's size keeps them aligned.
-            elements = unsafe { fill(first, len, init) };
-            unfilled.cancel();
-            // SAFETY: as above.
-            unsafe { slots.enrol_slice(run, len) };
-        }
-        // SAFETY: the slice is empty, or filled and enrolled.
-        Ok(unsafe { PoolBox::from_raw(elements, self) })
+        let mut room: NewSlice<'_, T, A> = NewSlice::new(&self.store);
+        let elements: NonNull<[T]> = match len {
+            0 => NonNull::slice_from_raw_parts(NonNull::dangling(), 0),
+            _ => fill(&mut room, len, init)?,
+        };
+        // SAFETY: it has grown just once, to fit them.
+        Ok(unsafe { room.finish(elements) })
     }
 
     /// Clones `values` into the pool, as [`construct_slice`](Self::construct_slice) would.
@@ -103,5 +164,76 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         // A panic while locals are dropped would leak a value that is already being returned.
         drop(values);
         Ok(built)
+    }
+
+    /// Moves all the items of `values` into the pool, however many there turn out to be. The run
+    /// doubles as they come, in place if it can, and is cut to size at the end. Amortised O(1) for
+    /// each item, and logarithmic for each doubling.
+    ///
+    /// ```
+    /// let pool = segpool::ObjectPool::new();
+    /// let words = pool.collect("to be or not".split(' '));
+    /// assert_eq!(*words, ["to", "be", "or", "not"]);
+    /// ```
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn collect(&self, values: impl IntoIterator<Item = T>) -> PoolBox<'_, [T]> {
+        or_panic(self.try_collect(values))
+    }
+
+    /// Like [`collect`](Self::collect), at the same cost, but returns the failure. The items taken by
+    /// then are dropped, and blocks added for them stay in the pool.
+    pub fn try_collect(
+        &self,
+        values: impl IntoIterator<Item = T>,
+    ) -> Result<PoolBox<'_, [T]>, OutOfMemory> {
+        let mut room: NewSlice<'_, T, A> = NewSlice::new(&self.store);
+        let elements: NonNull<[T]> = gather(&mut room, values.into_iter())?;
+        if let Some(run) = &mut room.run {
+            let bytes: usize = elements.len() * size_of::<T>();
+            run.resize(self.store.slots().chunks_for_slice(bytes));
+        }
+        // SAFETY: it has been cut to fit them.
+        Ok(unsafe { room.finish(elements) })
+    }
+}
+
+impl<A: UserAllocator> ObjectPool<u8, A> {
+    /// Copies `text` into the pool, as [`construct_slice`](Self::construct_slice) would its bytes.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn construct_from_str(&self, text: &str) -> PoolBox<'_, str> {
+        or_panic(self.try_construct_from_str(text))
+    }
+
+    /// Like [`construct_from_str`](Self::construct_from_str), at the same cost, but returns the
+    /// failure.
+    pub fn try_construct_from_str(&self, text: &str) -> Result<PoolBox<'_, str>, OutOfMemory> {
+        let bytes: NonNull<[u8]> =
+            PoolBox::into_raw(self.try_construct_from_slice(text.as_bytes())?);
+        // SAFETY: they are a copy of a `str`.
+        let text: NonNull<str> = unsafe { NonNull::new_unchecked(bytes.as_ptr() as *mut str) };
+        // SAFETY: a box of this pool has just given it up.
+        Ok(unsafe { PoolBox::from_raw(text, self) })
+    }
+}
+
+impl<T, A: UserAllocator> Sealed<[T]> for ObjectPool<T, A> {
+    fn place_of(&self, elements: NonNull<[T]>) -> Place<'_> {
+        match elements.len() {
+            0 => Place::Nowhere,
+            _ => Place::Run(self.store.slots()),
+        }
+    }
+}
+
+impl<A: UserAllocator> Sealed<str> for ObjectPool<u8, A> {
+    fn place_of(&self, text: NonNull<str>) -> Place<'_> {
+        let len: usize = (text.as_ptr() as *mut [u8]).len();
+        self.place_of(NonNull::slice_from_raw_parts(text.cast::<u8>(), len))
     }
 }

@@ -1,0 +1,145 @@
+//! A plain run of a `SingletonPool` that frees itself.
+
+use core::alloc::Layout;
+use core::mem::{self, ManuallyDrop};
+use core::ptr::{self, NonNull};
+
+use super::{SingletonRef, chunks_for};
+use crate::OutOfMemory;
+use crate::typed::Room;
+
+/// Where a run of no chunks starts. It is aligned enough for any likely pool, yet low enough that
+/// system calls accept it as an empty buffer.
+const NOWHERE: NonNull<u8> =
+    NonNull::new(ptr::without_provenance_mut(1 << (usize::BITS / 2))).unwrap();
+
+pub(super) struct OwnedRun<P: SingletonRef> {
+    /// Invariant: unless `capacity` is 0, the first of the chunks of `pool` that this many bytes take
+    /// up, which are ours, with the provenance of their block.
+    start: NonNull<u8>,
+    capacity: usize,
+    pool: P,
+}
+
+// SAFETY: the chunks are plain memory, and any thread that may hold the `P` may free to the pool.
+unsafe impl<P: SingletonRef + Send> Send for OwnedRun<P> {}
+// SAFETY: through `&self` only the `P` can be used.
+unsafe impl<P: SingletonRef + Sync> Sync for OwnedRun<P> {}
+
+impl<P: SingletonRef> OwnedRun<P> {
+    #[inline]
+    pub(super) const fn empty(pool: P) -> Self {
+        Self {
+            start: NOWHERE,
+            capacity: 0,
+            pool,
+        }
+    }
+
+    /// Owns again what `into_parts` gave up.
+    ///
+    /// # Safety
+    /// The run came from this pool, is no one else's, and has the chunks that `bytes` take up, which
+    /// is one for 0.
+    #[inline]
+    pub(super) unsafe fn from_parts(start: NonNull<u8>, bytes: usize, pool: P) -> Self {
+        Self {
+            start,
+            capacity: bytes.max(1),
+            pool,
+        }
+    }
+
+    #[inline]
+    pub(super) fn into_parts(self) -> (NonNull<u8>, P) {
+        let this: ManuallyDrop<Self> = ManuallyDrop::new(self);
+        // SAFETY: `this` is not dropped, so the field is moved out once.
+        (this.start, unsafe { ptr::read(&this.pool) })
+    }
+
+    pub(super) fn holder(&self) -> &P {
+        &self.pool
+    }
+
+    /// Frees the chunks that the first `bytes` do not need, which is all of them for 0.
+    pub(super) fn shrink_to(&mut self, bytes: usize) {
+        if bytes >= self.capacity {
+            return;
+        }
+        self.pool.pool().with_runs(|runs| {
+            let chunks: usize = chunks_for(runs, self.capacity);
+            if bytes == 0 {
+                // SAFETY: the invariant on `start`, which is mended next.
+                unsafe { runs.free_run(self.start, chunks) };
+                (self.start, self.capacity) = (NOWHERE, 0);
+            } else {
+                let kept: usize = chunks_for(runs, bytes);
+                // SAFETY: likewise. Shrinking always succeeds.
+                unsafe { runs.resize_in_place(self.start, chunks, kept) };
+                self.capacity = kept * runs.growth().alloc_size();
+            }
+        });
+    }
+
+    /// Gives the chunks from byte `at` on to a run of their own, if a chunk starts or ends there.
+    pub(super) fn split_off(&mut self, at: usize) -> Option<Self>
+    where
+        P: Clone,
+    {
+        if at > self.capacity || (at > 0 && at % self.pool.pool().alloc_size() != 0) {
+            return None;
+        }
+        let mut tail: Self = Self::empty(self.pool.clone());
+        if at == 0 {
+            mem::swap(self, &mut tail);
+        } else if at < self.capacity {
+            // SAFETY: `at` is inside the run.
+            tail.start = unsafe { self.start.add(at) };
+            tail.capacity = mem::replace(&mut self.capacity, at) - at;
+        }
+        Some(tail)
+    }
+}
+
+// SAFETY: the invariant on `start`; `realloc_run` keeps the contents, and the run if it fails.
+unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
+    #[inline]
+    fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// It has at least one chunk afterwards.
+    #[inline]
+    fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
+        self.pool.pool().with_runs(|runs| {
+            let chunks: usize = chunks_for(runs, layout.size().max(self.capacity));
+            let start: Option<NonNull<u8>> = if self.capacity == 0 {
+                runs.malloc_run_aligned(chunks, layout.align())
+            } else {
+                let held: usize = chunks_for(runs, self.capacity);
+                // SAFETY: the invariant on `start`, which is mended next.
+                unsafe { runs.realloc_run(self.start, held, chunks, layout.align()) }
+            };
+            self.start = start.ok_or(OutOfMemory(()))?;
+            self.capacity = chunks * runs.growth().alloc_size();
+            Ok(())
+        })
+    }
+}
+
+impl<P: SingletonRef> Drop for OwnedRun<P> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.capacity > 0 {
+            self.pool.pool().with_runs(|runs| {
+                // SAFETY: the invariant on `start`.
+                unsafe { runs.free_run(self.start, chunks_for(runs, self.capacity)) }
+            });
+        }
+    }
+}

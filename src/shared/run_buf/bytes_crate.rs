@@ -1,0 +1,47 @@
+//! `RunBuf` in the terms of the `bytes` crate.
+
+use bytes::buf::UninitSlice;
+use bytes::{BufMut, Bytes};
+
+use crate::{RunBuf, SingletonRef};
+
+/// It grows as it is written to, and panics if the pool is out of memory. After a
+/// [`try_reserve`](RunBuf::try_reserve), that many bytes can be written without one.
+// SAFETY: `chunk_mut` is the spare capacity, never empty, and `advance_mut` moves through it.
+unsafe impl<P: SingletonRef> BufMut for RunBuf<P> {
+    #[inline]
+    fn remaining_mut(&self) -> usize {
+        isize::MAX.unsigned_abs() - self.len()
+    }
+
+    #[inline]
+    unsafe fn advance_mut(&mut self, count: usize) {
+        assert!(count <= self.spare(), "cannot advance past the capacity");
+        // SAFETY: it is within the capacity, and the caller has initialised the bytes.
+        unsafe { self.set_len(self.len() + count) }
+    }
+
+    #[inline]
+    fn chunk_mut(&mut self) -> &mut UninitSlice {
+        self.reserve(1);
+        self.spare_capacity_mut().into()
+    }
+
+    #[inline]
+    fn put_slice(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn put_bytes(&mut self, value: u8, count: usize) {
+        self.resize(self.len().saturating_add(count), value);
+    }
+}
+
+/// Shares the bytes where they are, for one small allocation on the heap. The whole run goes back
+/// when the last clone or slice is dropped, so [shrink](RunBuf::shrink_to_fit) it first. O(1).
+impl<P: SingletonRef + Send + 'static> From<RunBuf<P>> for Bytes {
+    fn from(buffer: RunBuf<P>) -> Self {
+        Self::from_owner(buffer)
+    }
+}
