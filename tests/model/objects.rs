@@ -70,6 +70,10 @@ impl<Shape> Drop for Counted<Shape> {
     }
 }
 
+trait Erased {}
+
+impl<Shape> Erased for Counted<Shape> {}
+
 #[derive(Default)]
 #[repr(align(64))]
 struct Line;
@@ -97,11 +101,12 @@ impl Decode for Setup {
 pub enum Op {
     Construct { with_closure: bool },
     Slice(usize),
+    Collect(usize),
     Destroy(usize),
     TakeOut(usize),
     DropSlice(usize),
     Truncate { nth: usize, len: usize },
-    Release,
+    Release { trim: bool },
     Visit,
     Clear,
     PanicAfter(usize),
@@ -115,7 +120,8 @@ impl Decode for Op {
             0..=9 => Self::Construct {
                 with_closure: a % 2 == 0,
             },
-            10..=14 => Self::Slice(length(b, c) % 200),
+            10..=12 => Self::Slice(length(b, c) % 200),
+            13..=14 => Self::Collect(length(b, c) % 200),
             15..=18 => Self::Destroy(nth),
             19 => Self::TakeOut(nth),
             20..=21 => Self::DropSlice(nth),
@@ -123,7 +129,7 @@ impl Decode for Op {
                 nth,
                 len: length(b, c),
             },
-            25 => Self::Release,
+            25 => Self::Release { trim: a % 2 == 0 },
             26..=27 => Self::Visit,
             28 => Self::Clear,
             29..=30 => Self::PanicAfter(nth % 8),
@@ -205,9 +211,12 @@ impl<Shape: Default> Model<Shape> {
                 self.vacated.remove(&address);
                 self.singles.extend(built.map(PoolBox::into_raw));
             }
-            Op::Slice(len) => {
+            Op::Slice(len) | Op::Collect(len) => {
                 self.vacated.clear();
-                let built = pool.try_construct_slice(len, |_| Counted::new());
+                let built = match op {
+                    Op::Slice(_) => pool.try_construct_slice(len, |_| Counted::new()),
+                    _ => pool.try_collect((0..len).filter(|_| true).map(|_| Counted::new())),
+                };
                 self.slices.extend(
                     built
                         .inspect(|slice| assert_eq!(slice.len(), len))
@@ -222,7 +231,11 @@ impl<Shape: Default> Model<Shape> {
                 // SAFETY: it is live and has been struck off.
                 unsafe {
                     match op {
-                        Op::Destroy(_) => pool.destroy(object),
+                        Op::Destroy(nth) if nth % 2 == 0 => pool.destroy(object),
+                        Op::Destroy(_) => drop(segpool::unsize!(
+                            PoolBox::from_raw(object, pool),
+                            dyn Erased
+                        )),
                         _ => drop(PoolBox::into_inner(PoolBox::from_raw(object, pool))),
                     }
                 }
@@ -241,8 +254,11 @@ impl<Shape: Default> Model<Shape> {
                 assert_eq!(slice.len(), len.min(raw.len()));
                 self.slices.push(PoolBox::into_raw(slice));
             }
-            Op::Release => {
-                pool.release_memory();
+            Op::Release { trim } => {
+                match trim {
+                    true => _ = pool.trim(),
+                    false => _ = pool.release_memory(),
+                }
                 self.vacated
                     .retain(|&address| pool.is_from(std::ptr::without_provenance(address)));
             }

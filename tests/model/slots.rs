@@ -23,16 +23,22 @@ pub enum Op {
     Allocate(usize),
     Deallocate(usize),
     Release,
+    Trim,
+    Reserve(usize),
+    Limit(usize),
     Refuse(usize),
 }
 
 impl Decode for Op {
     fn decode([kind, a, b, c]: [u8; 4]) -> Self {
-        match kind % 16 {
+        match kind % 19 {
             0..=5 => Self::Allocate(1),
             6..=8 => Self::Allocate(length(b, c)),
             9..=13 => Self::Deallocate(a.into()),
             14 => Self::Release,
+            15 => Self::Trim,
+            16 => Self::Reserve(length(b, c)),
+            17 => Self::Limit(pick(&[usize::MAX, 1000, 10_000], a)),
             _ => Self::Refuse(usize::from(a % 8)),
         }
     }
@@ -49,6 +55,7 @@ pub fn run_on(source: Source, _: Setup, ops: Vec<Op>) {
     let count = |run: &Filled| run.bytes / size_of::<Element>();
     let pooled = |run: &&Filled| count(run) <= Slots::SLOTS_PER_BLOCK;
     for op in ops {
+        let held = source.held();
         match op {
             Op::Allocate(n) => {
                 let got = pool.allocate(n);
@@ -80,12 +87,25 @@ pub fn run_on(source: Source, _: Setup, ops: Vec<Op>) {
                 pool.release_memory();
                 freed.clear();
             }
+            Op::Trim => {
+                pool.trim();
+                freed.clear();
+            }
+            Op::Reserve(slots) => {
+                match pool.try_reserve(slots) {
+                    Ok(()) => assert!(pool.stats().capacity - pool.stats().in_use >= slots),
+                    Err(_) => assert!(source.held() <= held),
+                }
+                freed.clear();
+            }
+            Op::Limit(bytes) => pool.set_byte_limit(bytes),
             Op::Refuse(requests) => source.refuse_next(requests),
         }
         pool.validate();
         let stats = pool.stats();
         assert_eq!(stats.in_use, live.iter().filter(pooled).map(count).sum());
         assert_eq!(stats.bytes_held, source.held());
+        assert!(stats.bytes_held <= held.max(pool.byte_limit()));
         assert_eq!(stats.blocks, source.books().live.len());
         assert!(
             live.iter()

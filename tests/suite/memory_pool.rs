@@ -122,3 +122,64 @@ fn a_linked_stack_fills_a_borrowed_buffer() {
         top = below;
     }
 }
+
+#[test]
+fn a_stricter_alignment_holds_for_every_kind_of_request() {
+    let source = Source::new(Placement::Scattered);
+    let pool = MemoryPool::<u64, 1024, _>::with_align_in(64, source.clone());
+    let taken = [1, 1, 5, 14, 15, 16, 17, 100].map(|n| (pool.allocate(n).unwrap(), n));
+    assert!(taken.iter().all(|(slots, _)| slots.addr().get() % 64 == 0));
+    assert!(pool.blocks().all(|block| block.total_size() <= 1024));
+    assert!(pool.align() == 64 && pool.max_size() < usize::MAX / 64);
+    // SAFETY: each is live, with its own length.
+    taken
+        .into_iter()
+        .for_each(|(slots, n)| unsafe { pool.deallocate(slots, n) });
+    assert!(pool.trim() > 0 && source.held() == 0);
+    for impossible in [0, 3, 512, 1 << (usize::BITS - 1)] {
+        let refused = MemoryPool::<u64, 1024, _>::try_with_align_in(impossible, segpool::Heap);
+        assert_eq!(
+            refused.unwrap_err(),
+            segpool::ConfigError::InvalidAlign(impossible)
+        );
+    }
+}
+
+#[test]
+fn the_byte_limit_counts_slots_and_large_requests_together() {
+    let pool = MemoryPool::<u64>::new();
+    pool.set_byte_limit(20_000);
+    let large = pool.allocate(2000).unwrap();
+    assert_eq!(pool.allocate(600), None);
+    let slots = Vec::from_iter(std::iter::from_fn(|| pool.try_new_element(1).ok()));
+    assert!((19_500..=20_000).contains(&pool.stats().bytes_held));
+    // SAFETY: it is live, with its own length.
+    unsafe { pool.deallocate(large, 2000) };
+    assert!(pool.allocate(600).is_some() && slots.len() > 300);
+    assert_eq!(pool.byte_limit(), 20_000);
+}
+
+#[test]
+fn reserve_adds_ordinary_blocks_or_none() {
+    const PER_BLOCK: usize = MemoryPool::<u64>::SLOTS_PER_BLOCK;
+    let source = Source::new(Placement::Scattered);
+    let pool = MemoryPool::<u64, 4096, _>::new_in(source.clone());
+    let _one = pool.new_element(1);
+    pool.reserve(5 * PER_BLOCK);
+    assert_eq!(
+        Vec::from_iter(pool.blocks().map(|block| block.chunk_count())),
+        [PER_BLOCK; 6]
+    );
+
+    let held = source.held();
+    source.books().budget = held + 3 * 4096;
+    assert!(pool.try_reserve(20 * PER_BLOCK).is_err());
+    assert_eq!(source.held(), held);
+
+    source.take_events();
+    assert!(pool.try_reserve(usize::MAX).is_err());
+    pool.set_chunk_limit(7 * PER_BLOCK);
+    assert!(pool.try_reserve(7 * PER_BLOCK).is_err());
+    assert!(pool.try_reserve(6 * PER_BLOCK - 1).is_ok());
+    assert_eq!(source.take_events(), []);
+}

@@ -382,3 +382,59 @@ fn a_type_too_large_for_a_block_of_32_starts_with_one() {
     assert_eq!(ObjectPool::<Huge>::new().next_size(), 1);
     assert_eq!(ObjectPool::<Huge>::with_sizes(2, 0).next_size(), 2);
 }
+
+#[test]
+fn a_stricter_alignment_holds_for_objects_and_slices() {
+    let mut pool = ObjectPool::with_align(128);
+    let aligned = |start: *const String| start.addr() % 128 == 0;
+    for len in 1..40 {
+        assert!(aligned(PoolBox::leak(pool.construct(String::new()))));
+        assert!(aligned(
+            PoolBox::leak(pool.construct_slice(len, |_| "x".into())).as_ptr()
+        ));
+    }
+    assert_eq!((pool.align(), pool.iter_mut().count()), (128, 39 + 780));
+    assert_eq!(
+        ObjectPool::<u128>::with_align(2).align(),
+        align_of::<u128>()
+    );
+    for impossible in [0, 3, 1 << (usize::BITS - 1)] {
+        let refused = ObjectPool::<u64, _>::try_with_align_in(impossible, segpool::Heap);
+        assert_eq!(
+            refused.unwrap_err(),
+            segpool::ConfigError::InvalidAlign(impossible)
+        );
+    }
+}
+
+#[test]
+fn limits_blocks_and_trim_are_as_on_a_pool() {
+    let pool = ObjectPool::with_sizes(4, 0);
+    assert_eq!(
+        (pool.byte_limit(), pool.chunk_limit()),
+        (usize::MAX, usize::MAX)
+    );
+    pool.set_chunk_limit(10);
+    pool.set_byte_limit(5000);
+    assert_eq!((pool.byte_limit(), pool.chunk_limit()), (5000, 10));
+    let mut held = Vec::from_iter(std::iter::from_fn(|| pool.try_construct(1u64).ok()));
+    let mut blocks = Vec::from_iter(pool.blocks());
+    assert!(blocks.is_sorted_by_key(|block| block.begin()));
+    blocks.sort_by_key(|block| block.chunk_count());
+    assert_eq!(
+        Vec::from_iter(blocks.iter().map(|block| block.chunk_count())),
+        [4, 6]
+    );
+    held.truncate(4);
+    assert_eq!(pool.trim(), blocks[1].total_size());
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn typed_pools_stay_small() {
+    assert!(size_of::<ObjectPool<u8>>() <= 624);
+    assert_eq!(
+        size_of::<segpool::MemoryPool<u8>>(),
+        size_of::<ObjectPool<u8>>()
+    );
+}

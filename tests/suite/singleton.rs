@@ -160,3 +160,27 @@ fn a_box_holds_any_type_and_loses_nothing() {
     );
     assert!(SingletonBox::try_from_fn_in(usize::MAX, |_| 0u16, &*pool).is_err());
 }
+
+#[test]
+fn plain_runs_work_through_a_shared_reference() {
+    let pool = SingletonPool::with_config(PoolConfig::new(32).align(32));
+    assert_eq!(
+        (pool.malloc_run_within_capacity(1), pool.malloc_run(0)),
+        (None, None)
+    );
+    let (run, aligned) = (
+        pool.malloc_run(3).unwrap(),
+        pool.malloc_run_aligned(2, 256).unwrap(),
+    );
+    assert_eq!((aligned.addr().get() % 256, pool.align()), (0, 32));
+    // SAFETY: each run is used and freed with the length that it has.
+    unsafe {
+        run.write(7);
+        let run = pool.realloc_run(run, 3, 100).unwrap();
+        assert_eq!((run.read(), pool.stats().in_use), (7, 102));
+        pool.free_run(run, 100);
+        pool.free_run(aligned, 2);
+    }
+    let held = pool.stats().bytes_held;
+    assert_eq!((pool.trim(), pool.stats().bytes_held), (held, 0));
+}

@@ -1,0 +1,13 @@
+//! The owning handles, and user code that panics, never returns or comes back into a pool.
+
+#[allow(dead_code)]
+#[path = "../model/source.rs"]
+mod source;
+
+mod boxes;
+#[cfg(not(miri))]
+mod exits;
+mod fixtures;
+mod re_entry;
+mod run_buf;
+mod run_buf_model;

@@ -1,0 +1,112 @@
+//! An out-of-memory handler that calls the pool whose growth it is handling.
+
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::rc::Rc;
+
+use segpool::{
+    GlobalSource, MemoryPool, NullLock, ObjectPool, OwnedTwoLevelAllocator, PoolBox, PoolConfig,
+    SingletonBox, SingletonPool,
+};
+
+use crate::fixtures::{Counted, panics};
+use crate::source::{Placement, Source};
+
+type Allocator = OwnedTwoLevelAllocator<Source>;
+type Blocks<'a> = GlobalSource<'a, Allocator>;
+
+thread_local!(static ACTION: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) });
+
+fn handler(_: Layout) -> bool {
+    if let Some(action) = ACTION.take() {
+        action();
+    }
+    false
+}
+
+struct Rig {
+    allocator: Allocator,
+    source: Source,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let source = Source::new(Placement::Ascending);
+        let allocator = OwnedTwoLevelAllocator::new_in(source.clone());
+        allocator.set_oom_handler(Some(handler));
+        Self { allocator, source }
+    }
+
+    fn blocks(&self) -> Blocks<'_> {
+        GlobalSource::new(&self.allocator)
+    }
+
+    /// Has the handler run `action` inside `grow`, and returns whether it panicked.
+    fn refuses<'a>(&self, grow: impl FnOnce() -> bool, action: impl FnOnce() + 'a) -> bool {
+        let outcome = Rc::new(Cell::new(None));
+        let reported = Rc::clone(&outcome);
+        let action: Box<dyn FnOnce() + 'a> = Box::new(move || reported.set(Some(panics(action))));
+        // SAFETY: it runs and is gone before this returns, which `outcome` shows.
+        ACTION.set(Some(unsafe {
+            std::mem::transmute::<Box<dyn FnOnce() + 'a>, Box<dyn FnOnce()>>(action)
+        }));
+        self.source.refuse_next(usize::MAX);
+        assert!(!grow());
+        self.source.refuse_next(0);
+        outcome.get().expect("the handler ran")
+    }
+}
+
+#[test]
+fn an_object_pool_refuses_before_it_changes_anything() {
+    let (rig, drops) = (Rig::new(), Cell::new(0));
+    let mut pool = ObjectPool::new_in(rig.blocks());
+    let grow = || pool.try_reserve(1000).is_ok();
+    let one = || pool.construct(Counted(&drops));
+    let three = || pool.construct_slice(3, |_| Counted(&drops));
+
+    let (dropped, taken, slice, mut kept) = (one(), one(), three(), three());
+    assert!(rig.refuses(grow, || drop(dropped)));
+    assert!(rig.refuses(grow, || drop(PoolBox::into_inner(taken))));
+    assert!(rig.refuses(grow, || drop(slice)));
+    assert!(rig.refuses(grow, || kept.truncate(1)));
+    assert!(rig.refuses(grow, || drop(pool.construct_with(|| unreachable!()))));
+    assert_eq!((kept.len(), drops.get()), (3, 0));
+
+    drop(kept);
+    pool.validate();
+    assert_eq!(pool.iter_mut().count(), 5);
+    drop(pool);
+    assert_eq!(drops.get(), 8);
+}
+
+#[test]
+fn a_memory_pool_stays_whole() {
+    let (rig, drops) = (Rig::new(), Cell::new(0));
+    let pool = MemoryPool::<_, 4096, _>::new_in(rig.blocks());
+    let [first, second] = [(); 2].map(|()| pool.new_element(Counted(&drops)));
+    let grow = || {
+        pool.allocate(MemoryPool::<Counted>::SLOTS_PER_BLOCK)
+            .is_some()
+    };
+    assert!(rig.refuses(grow, || drop(first)));
+    assert_eq!((drops.get(), pool.stats().in_use), (0, 2));
+
+    // A large request leaves the slots free to use.
+    assert!(!rig.refuses(|| pool.allocate(10_000).is_some(), || drop(second)));
+    assert_eq!((drops.get(), pool.stats().in_use), (1, 1));
+    pool.validate();
+}
+
+#[test]
+fn a_singleton_box_is_dropped_once() {
+    let (rig, drops) = (Rig::new(), Cell::new(0));
+    let pool = SingletonPool::<_, NullLock>::with_custom_lock(PoolConfig::new(8), rig.blocks());
+    let grow = || pool.try_reserve(1000).is_ok();
+    let [dropped, taken] = [(); 2].map(|()| SingletonBox::new_in(Counted(&drops), &pool));
+    assert!(rig.refuses(grow, || drop(dropped)));
+    assert!(rig.refuses(grow, || drop(SingletonBox::into_inner(taken))));
+    pool.validate();
+    drop(pool);
+    assert_eq!(drops.get(), 2);
+}
