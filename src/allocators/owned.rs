@@ -2,25 +2,31 @@
 
 use core::alloc::Layout;
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
-use lock_api::{Mutex, RawMutex};
-
-use super::engine::sizes::{SGI_CLASSES, class_of};
-use super::engine::{SizeClasses, persist};
-use super::interface::{RawAllocator, Resized, impl_allocator, impl_global_alloc};
-use crate::fault::{CHECKED, without_unwinding};
-use crate::pool::Supply;
-use crate::{Heap, NullLock, OomHandler, Stats, UserAllocator};
+use super::owned_heap::OwnedHeap;
+#[cfg(feature = "std")]
+use super::panic_memory;
+use super::router::{Change, Held, Levels, OomHandler, Resized, Route};
+use super::trait_impls::{impl_allocator, impl_global_alloc};
+use crate::error::or_panic;
+use crate::fault::{is_inside, unless_inside, without_unwinding};
+use crate::shared::Locked;
+use crate::{Heap, Lock, NullLock, OutOfMemory, PodPtr, UserAllocator};
 
 /// The two-level allocator with no global state and no thread caches, on any first level `A`.
 /// Dropping it returns everything, whether or not it was freed.
 ///
 /// Up to 128 bytes come from 16 size classes with no header, at the cost of
-/// [`Pool::malloc`](crate::Pool::malloc). Larger requests go to the first level
-/// with a record of six words behind them, at a cost logarithmic in their number. When
-/// memory runs out it returns its empty blocks, then borrows a chunk from a larger class, then
-/// calls the [out-of-memory handler](Self::set_oom_handler).
+/// [`Pool::malloc`](crate::Pool::malloc). Larger requests go to the first level with a record of six
+/// words behind them, at a cost logarithmic in their number. Before a class grows or a large request
+/// is made, the other classes return their empty blocks, beyond a reserve. When memory runs out it
+/// returns those too, then borrows a chunk from a larger class, then calls the
+/// [out-of-memory handler](Self::set_oom_handler).
+///
+/// A [fixed](UserAllocator::fixed_room) first level, such as a [`Buffer`](crate::Buffer), is carved
+/// directly instead, with no classes and no records, so that it can be filled.
 ///
 /// By default it has no lock, and is lent to collections on one thread:
 ///
@@ -52,7 +58,7 @@ use crate::{Heap, NullLock, OomHandler, Stats, UserAllocator};
 /// ```
 #[doc(alias = "single_client_alloc")]
 pub struct OwnedTwoLevelAllocator<A: UserAllocator = Heap, L = NullLock> {
-    classes: Mutex<L, SizeClasses<A, SGI_CLASSES>>,
+    heap: ManuallyDrop<Locked<L, OwnedHeap<A>>>,
 }
 
 #[cfg(feature = "alloc")]
@@ -70,112 +76,152 @@ impl<A: UserAllocator> OwnedTwoLevelAllocator<A> {
     }
 }
 
-impl<A: UserAllocator, L: RawMutex> OwnedTwoLevelAllocator<A, L> {
+impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
     /// An allocator on `first_level`, behind the lock that its type names. O(1).
     pub const fn with_custom_lock(first_level: A) -> Self {
         Self {
-            classes: Mutex::new(SizeClasses::new(first_level)),
+            heap: ManuallyDrop::new(Locked::new(OwnedHeap::new(first_level))),
         }
+    }
+
+    /// `None` if the call comes from inside another, by way of the first level or a panic.
+    #[inline(always)]
+    fn with<R>(&self, action: impl FnOnce(&mut OwnedHeap<A>) -> R) -> Option<R> {
+        unless_inside(&self.heap, || self.heap.with(action))
+    }
+
+    fn manage<R>(&self, action: impl FnOnce(&mut OwnedHeap<A>) -> R) -> R {
+        without_unwinding(|| {
+            self.with(action)
+                .expect("a pool was called from inside itself")
+        })
+    }
+
+    fn block_above(&self, address: usize) -> Option<PodPtr> {
+        self.manage(|heap| heap.block_above(address))
     }
 
     /// Sets or removes this allocator's out-of-memory handler, and returns the previous one. O(1).
     pub fn set_oom_handler(&self, handler: Option<OomHandler>) -> Option<OomHandler> {
-        core::mem::replace(&mut self.classes.lock().handler, handler)
+        self.manage(|heap| core::mem::replace(&mut heap.handler, handler))
     }
 
-    /// Returns the empty blocks of every class; see
-    /// [`Pool::release_memory`](crate::Pool::release_memory).
-    pub fn release_memory(&self) -> bool {
-        without_unwinding(|| self.classes.lock().release_memory())
+    /// Makes sure that `count` allocations of `layout` need nothing more from the first level; see
+    /// [`Pool::reserve`](crate::Pool::reserve) for the cost. Other sizes leave that memory alone,
+    /// until it is released or memory runs out.
+    ///
+    /// Only size classes keep memory, so for any other layout this does nothing.
+    ///
+    /// # Panics
+    /// If the allocator is out of memory.
+    #[track_caller]
+    pub fn reserve(&self, layout: Layout, count: usize) {
+        or_panic(self.try_reserve(layout, count));
     }
 
-    /// Counts all classes and the large allocations; see [`Pool::stats`](crate::Pool::stats).
-    pub fn stats(&self) -> Stats {
-        self.classes.lock().stats()
+    /// Like [`reserve`](Self::reserve), but returns the failure.
+    pub fn try_reserve(&self, layout: Layout, count: usize) -> Result<(), OutOfMemory> {
+        self.manage(|heap| heap.reserve(layout, count))
     }
 
-    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate). A fault aborts.
-    pub fn validate(&self) {
-        without_unwinding(|| self.classes.lock().validate());
-    }
-
-    /// Makes a request of the first level, and makes room there if it refuses.
-    fn large(
-        &self,
-        layout: Layout,
-        request: impl Fn(&mut Supply<A>) -> Option<NonNull<u8>>,
-    ) -> Option<NonNull<u8>> {
-        let granted: Option<NonNull<u8>> = request(&mut self.classes.lock().supply);
-        granted.or_else(|| {
-            self.recover(layout, |classes| {
-                classes.release_memory();
-                request(&mut classes.supply)
-            })
-        })
-    }
-
-    /// Goes through the out-of-memory steps around `attempt`.
-    #[cold]
-    fn recover(
-        &self,
-        layout: Layout,
-        attempt: impl Fn(&mut SizeClasses<A, SGI_CLASSES>) -> Option<NonNull<u8>>,
-    ) -> Option<NonNull<u8>> {
-        persist(layout, || {
-            let mut classes = self.classes.lock();
-            attempt(&mut classes).ok_or(classes.handler)
-        })
+    crate::typed::management_calls! {
+        release_memory,
+        trim,
+        /// A large allocation counts as a block with no chunks.
+        stats,
+        /// It shows the blocks of the size classes, smallest class first.
+        occupancy,
+        /// A fault aborts.
+        validate,
+        byte_limit,
+        /// It covers the classes and the large allocations together. A fixed first level is taken
+        /// whole by the first allocation, so set its limit before that.
+        set_byte_limit,
+        chunk_limit,
+        /// It covers the chunks of all size classes together, and nothing else.
+        set_chunk_limit,
+        /// They are those of the size classes.
+        blocks,
     }
 }
 
-// SAFETY: a layout always leads to the same class or to the first level, and all of them keep
-// their memory outside this value until it is dropped.
-unsafe impl<A: UserAllocator, L: RawMutex> RawAllocator for OwnedTwoLevelAllocator<A, L> {
-    #[inline]
-    fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
-        let Some(class) = class_of(layout, SGI_CLASSES) else {
-            return self.large(layout, |supply| supply.malloc_large(layout));
-        };
-        let taken: Option<NonNull<u8>> = self.classes.lock().take(class);
-        taken.or_else(|| self.recover(layout, |classes| classes.reclaim_for(class)))
+// SAFETY: the route depends on the layout alone, and `OwnedHeap` keeps the memory outside this value
+// until it is dropped. What `panic_memory` lends is recognised before anything else.
+unsafe impl<A: UserAllocator, L: Lock> Levels for OwnedTwoLevelAllocator<A, L> {
+    #[inline(always)]
+    fn route(&self, layout: Layout) -> Route {
+        OwnedHeap::<A>::route(layout)
+    }
+
+    #[inline(always)]
+    unsafe fn take(&self, route: Route, layout: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        self.with(|heap| unsafe { heap.take(route, layout) })?
+    }
+
+    #[inline(always)]
+    unsafe fn give(&self, held: Held) {
+        #[cfg(feature = "std")]
+        if panic_memory::owns(held.start) {
+            // SAFETY: the caller's promise.
+            return unsafe { panic_memory::give(held.start) };
+        }
+        // From inside another call it stays in use until the allocator is dropped.
+        // SAFETY: the caller's promise.
+        self.with(|heap| unsafe { heap.give(held) });
     }
 
     #[inline]
-    unsafe fn give(&self, start: NonNull<u8>, layout: Layout) {
-        let mut classes = self.classes.lock();
-        match class_of(layout, SGI_CLASSES) {
-            // SAFETY: the caller's promise.
-            Some(class) => unsafe { classes.give(class, start) },
-            // SAFETY: the caller's promise.
-            None => unsafe { classes.supply.free_large(start) },
+    unsafe fn resize(&self, held: Held, new: Layout, change: Change) -> Resized {
+        #[cfg(feature = "std")]
+        if panic_memory::owns(held.start) {
+            return Resized::NotTried;
         }
+        // SAFETY: the caller's promise.
+        self.with(|heap| unsafe { heap.resize(held, new, change) })
+            .unwrap_or(Resized::NotTried)
     }
 
-    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
-        if let Some(class) = class_of(old, SGI_CLASSES).filter(|_| CHECKED) {
-            self.classes.lock().expect_in_use(class, start);
-        }
-        match (class_of(old, SGI_CLASSES), class_of(new, SGI_CLASSES)) {
-            (None, None) if old.align() == new.align() => {
-                // SAFETY: the caller's promise.
-                Resized::To(self.large(new, |supply| unsafe { supply.realloc_large(start, new) }))
-            }
-            (Some(from), Some(to)) if from == to => Resized::To(Some(start)),
-            _ => Resized::NotInPlace,
+    fn make_room(&self) -> bool {
+        self.with(OwnedHeap::make_room) == Some(true)
+    }
+
+    fn borrow(&self, class: usize) -> Option<NonNull<u8>> {
+        self.with(|heap| heap.borrow(class))?
+    }
+
+    fn handler(&self) -> Option<OomHandler> {
+        self.with(|heap| heap.handler)?
+    }
+
+    #[cfg(all(feature = "std", segpool_global_tls))]
+    fn last_resort(&self, layout: Layout) -> Option<NonNull<u8>> {
+        // If this is the global allocator, a request to that comes back here from inside.
+        let global = || self.with(|_| panic_memory::serves_the_global_allocator());
+        (std::thread::panicking() && global() != Some(false)).then(|| panic_memory::take(layout))?
+    }
+}
+
+impl_global_alloc!([A: UserAllocator, L: Lock] OwnedTwoLevelAllocator<A, L>, |this| this);
+impl_allocator!([A: UserAllocator, L: Lock] OwnedTwoLevelAllocator<A, L>, |this| this);
+
+impl<A: UserAllocator, L> Drop for OwnedTwoLevelAllocator<A, L> {
+    fn drop(&mut self) {
+        // A first level that calls `exit` has thread-locals dropped in the middle of its own call.
+        if !is_inside(&self.heap) {
+            // SAFETY: it is not used again.
+            without_unwinding(|| unsafe { ManuallyDrop::drop(&mut self.heap) });
         }
     }
 }
 
-impl_global_alloc!([A: UserAllocator, L: RawMutex] OwnedTwoLevelAllocator<A, L>);
-impl_allocator!([A: UserAllocator, L: RawMutex] OwnedTwoLevelAllocator<A, L>);
-
-impl<A: UserAllocator + Default, L: RawMutex> Default for OwnedTwoLevelAllocator<A, L> {
+impl<A: UserAllocator + Default, L: Lock> Default for OwnedTwoLevelAllocator<A, L> {
     fn default() -> Self {
         Self::with_custom_lock(A::default())
     }
 }
 
-impl<A: UserAllocator, L: RawMutex> fmt::Debug for OwnedTwoLevelAllocator<A, L> {
+impl<A: UserAllocator, L: Lock> fmt::Debug for OwnedTwoLevelAllocator<A, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("OwnedTwoLevelAllocator")
             .field(&self.stats())

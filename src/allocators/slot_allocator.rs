@@ -3,52 +3,52 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::interface::{RawAllocator, Resized, impl_allocator};
+use super::router::{Change, Held, Levels, Resized, Route};
+use super::trait_impls::impl_allocator;
 use crate::{MemoryPool, UserAllocator};
 
-#[inline]
-fn fits(layout: Layout, slot: Layout) -> bool {
-    layout.size() <= slot.size() && layout.align() <= slot.align()
-}
-
-// SAFETY: a layout always leads to the slots or always to the source, and the pool keeps both
-// kinds of memory outside itself until it is dropped.
-unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> RawAllocator
-    for MemoryPool<T, BLOCK_SIZE, A>
-{
+// SAFETY: the route depends on the layout alone, and the pool keeps both kinds of memory outside
+// itself until it is dropped.
+unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<T, BLOCK_SIZE, A> {
     #[inline]
-    fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
-        if fits(layout, Self::SLOT) {
-            self.allocate(1).map(NonNull::cast)
-        } else {
-            self.supply().malloc_large(layout)
+    fn route(&self, layout: Layout) -> Route {
+        match layout.size() <= Self::SLOT.size() && layout.align() <= Self::SLOT.align() {
+            true => Route::Class(0),
+            false => Route::FirstLevel,
         }
     }
 
     #[inline]
-    unsafe fn give(&self, start: NonNull<u8>, layout: Layout) {
-        if fits(layout, Self::SLOT) {
-            // SAFETY: the caller's promise.
-            unsafe { self.deallocate(start.cast(), 1) }
-        } else {
-            // SAFETY: the caller's promise.
-            unsafe { self.supply().free_large(start) }
+    unsafe fn take(&self, route: Route, layout: Layout) -> Option<NonNull<u8>> {
+        match route {
+            Route::Class(_) => self.allocate(1).map(NonNull::cast),
+            _ => self.supply().malloc_large(layout),
         }
     }
 
-    unsafe fn resize(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Resized {
-        if fits(old, Self::SLOT) {
-            self.expect_in_use(start);
+    #[inline]
+    unsafe fn give(&self, held: Held) {
+        match held.route {
+            // SAFETY: the caller's promise.
+            Route::Class(_) => unsafe { self.deallocate(held.start.cast(), 1) },
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.supply().free_large(held.start) },
         }
-        match (fits(old, Self::SLOT), fits(new, Self::SLOT)) {
-            (true, true) => Resized::To(Some(start)),
-            (false, false) if old.align() == new.align() => {
-                // SAFETY: the caller's promise.
-                Resized::To(unsafe { self.supply().realloc_large(start, new) })
+    }
+
+    unsafe fn resize(&self, held: Held, new: Layout, change: Change) -> Resized {
+        if held.route != Route::FirstLevel {
+            self.expect_in_use(held.start);
+        }
+        match change {
+            Change::SameClass(_) => Resized::To(self.own_pointer(held.start)),
+            // SAFETY: the caller's promise.
+            Change::WithinFirstLevel => {
+                unsafe { self.supply().realloc_large(held.start, new) }.into()
             }
-            _ => Resized::NotInPlace,
+            _ => Resized::NotTried,
         }
     }
 }
 
-impl_allocator!([T, const BLOCK_SIZE: usize, A: UserAllocator] MemoryPool<T, BLOCK_SIZE, A>);
+impl_allocator!([T, const BLOCK_SIZE: usize, A: UserAllocator] MemoryPool<T, BLOCK_SIZE, A>, |this| this);

@@ -1,23 +1,20 @@
 //! The process-wide SGI allocator.
 
-use core::alloc::{GlobalAlloc, Layout};
-use std::alloc::System;
-
-use super::engine::process::{self, Process, process_wide};
-use super::engine::sizes::SGI_CLASSES;
-use super::engine::{SizeClasses, TwoLevel};
-use super::interface::{impl_allocator, impl_global_alloc};
-use crate::{GlobalSource, OomHandler, Stats, UserAllocator};
+use super::process::ProcessWide;
+use super::trait_impls::{impl_allocator, impl_global_alloc};
+use crate::{OomHandler, Stats};
 
 /// The two-level allocator of the SGI STL: a handle to process-wide state, fit to be the global
 /// allocator.
 ///
 /// Up to 128 bytes come from 16 free lists in steps of 8, in O(1), with no header and no lock: each
-/// thread keeps up to 64 KiB of each size and trades in batches with shared pools. Larger requests
-/// go to the first level, [`System`]. Reallocating within a class keeps the pointer.
+/// thread keeps up to 64 KiB of each size, 128 KiB in all, and trades in batches with shared pools.
+/// Larger requests go to the first level, [`System`](std::alloc::System). Reallocating within a
+/// class keeps the pointer. Sizes share memory: before a class grows or a large request is made, the
+/// other classes return their empty blocks, beyond a reserve.
 ///
-/// Other than on Linux with glibc, the thread caches need Rust 1.93; before that every small call
-/// takes a lock.
+/// Other than on Linux with a dynamically linked glibc, the thread caches need Rust 1.93; before
+/// that every small call takes a lock.
 ///
 /// When memory runs out it returns its empty blocks, then borrows a chunk from a larger class, then
 /// calls the [out-of-memory handler](Self::set_oom_handler), and only then reports failure.
@@ -45,10 +42,7 @@ use crate::{GlobalSource, OomHandler, Stats, UserAllocator};
 #[non_exhaustive]
 pub struct TwoLevelAllocator;
 
-type FirstLevel = GlobalSource<'static, System>;
-const FIRST_LEVEL: FirstLevel = GlobalSource::new(&System);
-
-process_wide!(TwoLevelAllocator, SizeClasses<FirstLevel, SGI_CLASSES>, SGI_CLASSES, SizeClasses::new(FIRST_LEVEL), cached: cfg!(segpool_global_tls_destructors));
+const LEVELS: ProcessWide = ProcessWide::TwoLevel;
 
 impl TwoLevelAllocator {
     /// A handle. All handles are equal, and free each other's memory. O(1).
@@ -59,35 +53,30 @@ impl TwoLevelAllocator {
     /// Sets or removes the process's out-of-memory handler, and returns the previous one. O(1).
     #[doc(alias = "__set_malloc_handler")]
     pub fn set_oom_handler(&self, handler: Option<OomHandler>) -> Option<OomHandler> {
-        core::mem::replace(&mut Self::core().lock().handler, handler)
+        LEVELS.set_handler(handler)
     }
 
     /// Empties this thread's cache, returns every empty block, and says whether there was one.
-    /// Linear in the blocks and in what was freed since the last time.
+    /// Linear in the blocks returned and in what was freed since the last time.
     pub fn release_memory(&self) -> bool {
-        process::settled::<Self, _>(SizeClasses::release_memory)
+        LEVELS.release_memory()
+    }
+
+    /// Like [`release_memory`](Self::release_memory), and on Linux it also gives the whole free
+    /// pages of the other blocks to the system. Returns the bytes released or discarded, at the
+    /// cost of [`Pool::trim`](crate::Pool::trim). With glibc it ends with `malloc_trim`, whose gains
+    /// it does not count.
+    pub fn trim(&self) -> usize {
+        LEVELS.trim()
     }
 
     /// Empties this thread's cache and counts the pooled memory, at the cost of
     /// [`Pool::stats`](crate::Pool::stats). What other threads have cached counts as in use; what
     /// went straight to the first level does not count.
     pub fn stats(&self) -> Stats {
-        process::settled::<Self, _>(|core| core.stats())
+        LEVELS.stats()
     }
 }
 
-// SAFETY: both calls draw on `System`.
-unsafe impl TwoLevel for TwoLevelAllocator {
-    #[inline]
-    fn first_level() -> impl UserAllocator {
-        FIRST_LEVEL
-    }
-
-    unsafe fn first_level_zeroed(layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-}
-
-impl_global_alloc!([] TwoLevelAllocator);
-impl_allocator!([] TwoLevelAllocator);
+impl_global_alloc!([] TwoLevelAllocator, |_| &LEVELS);
+impl_allocator!([] TwoLevelAllocator, |_| &LEVELS);

@@ -39,6 +39,11 @@ impl<A> Metered<A> {
         }
     }
 
+    #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+    pub(crate) fn inner(&self) -> &A {
+        &self.source
+    }
+
     /// The bytes that the limit still allows.
     #[inline]
     pub(crate) fn room(&self) -> usize {
@@ -84,6 +89,6 @@ unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
 
     #[inline]
     fn fixed_room(&self) -> Option<usize> {
-        self.source.fixed_room()
+        self.source.fixed_room().map(|room| room.min(self.room()))
     }
 }

@@ -5,7 +5,8 @@ use std::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 use segpool::{
-    FastPoolAllocator, MemoryPool, OwnedTwoLevelAllocator, PoolAllocator, Stats, TwoLevelAllocator,
+    FastPoolAllocator, MemoryPool, OwnedTwoLevelAllocator, PoolAllocator, PoolConfig,
+    SingletonPool, Stats, TwoLevelAllocator,
 };
 
 use super::source::{PLACEMENTS, Placement, Source};
@@ -18,6 +19,7 @@ pub enum Kind {
     TwoLevel,
     Owned,
     MemoryPool,
+    Singleton,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ impl Decode for Setup {
                     Kind::TwoLevel,
                     Kind::Owned,
                     Kind::MemoryPool,
+                    Kind::Singleton,
                 ],
                 bytes[0],
             ),
@@ -55,6 +58,7 @@ pub enum Op {
     },
     Free(usize),
     Release,
+    Trim,
     Refuse(usize),
 }
 
@@ -79,6 +83,7 @@ impl Decode for Op {
                 keep_align: kind & 0x40 != 0,
             },
             22..=29 => Self::Free(nth),
+            30 if zeroed => Self::Trim,
             30 => Self::Release,
             _ => Self::Refuse(nth % 16),
         }
@@ -94,7 +99,10 @@ pub fn run_on(source: Source, setup: Setup, ops: Vec<Op>) {
         ($allocator:expr, $validate:expr) => {{
             let allocator = $allocator;
             let settle = || (allocator.release_memory(), allocator.stats()).1;
-            drive(&allocator, &source, ops, settle, || $validate(&allocator));
+            let trim = || _ = allocator.trim();
+            drive(&allocator, &source, ops, settle, trim, || {
+                $validate(&allocator)
+            });
         }};
     }
     match setup.0 {
@@ -109,6 +117,10 @@ pub fn run_on(source: Source, setup: Setup, ops: Vec<Op>) {
             MemoryPool::<[u64; 4], 512, _>::new_in(source.clone()),
             MemoryPool::validate
         ),
+        Kind::Singleton => drive!(
+            SingletonPool::with_allocator(PoolConfig::new(24).max_size(512), source.clone()),
+            SingletonPool::validate
+        ),
     }
 }
 
@@ -122,6 +134,7 @@ fn drive(
     source: &Source,
     ops: Vec<Op>,
     settle: impl Fn() -> Stats,
+    trim: impl Fn(),
     validate: impl Fn(),
 ) {
     let mut live: Vec<(Filled, Layout)> = Vec::new();
@@ -188,6 +201,7 @@ fn drive(
             Op::Free(nth) if !live.is_empty() => free(live.swap_remove(nth % live.len())),
             Op::Resize { .. } | Op::Free(_) => {}
             Op::Release => _ = settle(),
+            Op::Trim => trim(),
             Op::Refuse(count) => source.refuse_next(count),
         }
         validate();

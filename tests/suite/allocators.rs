@@ -9,7 +9,8 @@ use allocator_api2::alloc::Allocator;
 use allocator_api2::boxed::Box;
 use allocator_api2::vec::Vec as VecIn;
 use segpool::{
-    FastPoolAllocator, MemoryPool, OwnedTwoLevelAllocator, PoolAllocator, Stats, TwoLevelAllocator,
+    FastPoolAllocator, MemoryPool, OwnedTwoLevelAllocator, PoolAllocator, PoolConfig,
+    SingletonAllocator, SingletonPool, Stats, TwoLevelAllocator,
 };
 use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
 
@@ -79,6 +80,39 @@ fn collections_work_on_every_allocator() {
     for_each_allocator!(test);
     use_collections(&OwnedTwoLevelAllocator::new());
     use_collections(&MemoryPool::<usize>::new());
+    use_collections(&SingletonPool::new(24));
+    use_collections(SingletonAllocator::new(&SingletonPool::new(64)));
+}
+
+#[test]
+fn collections_keep_their_capped_pool_alive() {
+    let source = Source::new(Placement::Scattered);
+    let config = PoolConfig::new(16).byte_limit(10_000);
+    let pool = std::rc::Rc::new(SingletonPool::with_allocator(config, source.clone()));
+    let mut numbers = VecIn::new_in(SingletonAllocator::new(pool));
+    numbers.extend(0..500u32);
+    let copy = numbers.clone();
+    assert!(numbers.try_reserve(3000).is_err() && source.held() <= 10_000);
+    drop(numbers);
+    assert!(copy.iter().copied().eq(0..500));
+    assert_eq!(copy.allocator().pool().stats().bytes_in_use, 2000);
+    drop(copy);
+    assert_eq!(source.held(), 0);
+}
+
+#[test]
+fn large_requests_get_the_memory_of_empty_blocks() {
+    fn test<A: ProcessWide>() {
+        drop(Vec::from_iter(
+            (0..100_000).map(|_| Box::new_in([0u64; 8], A::default())),
+        ));
+        assert!(A::stats().bytes_held > 6 << 20);
+        let _large = VecIn::<u8, _>::with_capacity_in(1 << 20, A::default());
+        assert!(A::stats().bytes_held < 1 << 20);
+    }
+    if !cfg!(miri) {
+        for_each_allocator!(test);
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What the two-level allocators do when their first level refuses.
+//! How a two-level allocator shares its first level among sizes, and what it does when that refuses.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::{Cell, RefCell};
@@ -121,4 +121,122 @@ fn a_large_reallocation_is_retried_once_the_handler_has_made_room() {
     let grown = unsafe { allocator.realloc(allocator.alloc(bytes(1000)), bytes(1000), 1200) };
     assert!(!grown.is_null());
     assert_eq!(ROOM.get(), 300);
+}
+
+fn take(allocator: &Owned, size: usize, total: usize) -> Vec<*mut u8> {
+    // SAFETY: the size is not 0.
+    let starts = Vec::from_iter((0..total / size).map(|_| unsafe { allocator.alloc(bytes(size)) }));
+    assert!(!starts.contains(&std::ptr::null_mut()));
+    starts
+}
+
+fn phase(allocator: &Owned, size: usize, total: usize) {
+    free(allocator, &take(allocator, size, total), size);
+}
+
+fn roomy() -> (Owned, Source) {
+    let source = Source::with_arena(Placement::Ascending, 128 << 20);
+    (OwnedTwoLevelAllocator::new_in(source.clone()), source)
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "long")]
+fn phases_share_memory_also_the_second_time_round() {
+    let (allocator, _source) = roomy();
+    for size in [64, 72, 96, 128, 4000, 112, 120].repeat(2) {
+        phase(&allocator, size, 2 << 20);
+    }
+    assert!(allocator.stats().peak_bytes_held < 3 << 20);
+    allocator.validate();
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "long")]
+fn alternating_sizes_settle_down() {
+    for (other, total) in [
+        (128, 128),
+        (128, 300_000),
+        (128, 2 << 20),
+        (1 << 20, 1 << 20),
+    ] {
+        let (allocator, source) = roomy();
+        let turn = || [96, other].map(|size| phase(&allocator, size, total));
+        (0..3).for_each(|_| _ = turn());
+        let before = source.books().requests;
+        (0..5).for_each(|_| _ = turn());
+        let large = if other > 128 { 5 } else { 0 };
+        assert_eq!(source.books().requests - before, large, "{other} {total}");
+    }
+}
+
+#[test]
+fn limits_cover_all_sizes_together() {
+    let (allocator, source) = with_budget(usize::MAX);
+    allocator.set_byte_limit(50_000);
+    let large = take(&allocator, 10_000, 10_000);
+    take(&allocator, 32, 10_000);
+    let small = exhaust(&allocator, 128);
+    assert!((49_500..=allocator.byte_limit()).contains(&source.held()));
+    // SAFETY: it is live.
+    assert!(unsafe { allocator.realloc(large[0], bytes(10_000), 11_000) }.is_null());
+    free(&allocator, &small, 128);
+    assert_eq!(exhaust(&allocator, 20_000).len(), 1);
+
+    let (allocator, _source) = with_budget(usize::MAX);
+    allocator.set_chunk_limit(100);
+    take(&allocator, 8, 160);
+    assert_eq!(exhaust(&allocator, 16).len(), allocator.chunk_limit() - 20);
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "long")]
+fn a_reserve_outlasts_other_sizes() {
+    let (allocator, source) = roomy();
+    allocator.reserve(bytes(64), 10_000);
+    phase(&allocator, 128, 1 << 20);
+    source.refuse_next(usize::MAX);
+    let before = source.books().requests;
+    take(&allocator, 64, 640_000);
+    assert_eq!(source.books().requests, before);
+    assert!(allocator.try_reserve(bytes(64), 1).is_err());
+}
+
+#[test]
+fn the_blocks_and_the_map_show_every_class() {
+    let (allocator, _source) = with_budget(usize::MAX);
+    let taken = [8, 64, 128].map(|size| take(&allocator, size, size * 25));
+    let blocks = Vec::from_iter(allocator.blocks());
+    assert!(blocks.len() == 6 && blocks.is_sorted_by_key(|block| block.begin()));
+    let holds = |start| {
+        blocks
+            .iter()
+            .any(|b| (b.begin().as_ptr()..b.end().as_ptr()).contains(start))
+    };
+    assert!(taken.iter().flatten().all(holds));
+    assert!(
+        allocator
+            .occupancy()
+            .to_string()
+            .contains("75 of 180 chunks in use")
+    );
+}
+
+/// With a walk over the blocks for each loan, this takes minutes.
+#[test]
+#[cfg_attr(miri, ignore = "long")]
+fn borrowing_at_scale_is_linear() {
+    let (allocator, source) = roomy();
+    source.books().largest_block = 1000;
+    let large = take(&allocator, 128, 128 * 60_000);
+    free(&allocator, large.iter().step_by(2), 128);
+    source.refuse_next(usize::MAX);
+    let small = exhaust(&allocator, 8);
+    assert!(small.len() >= 30_000);
+    free(&allocator, &small, 8);
+    allocator.validate();
+}
+
+#[test]
+fn an_allocator_is_small() {
+    assert!(size_of::<OwnedTwoLevelAllocator<segpool::Buffer>>() <= 1280);
 }

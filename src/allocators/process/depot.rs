@@ -1,0 +1,259 @@
+//! What the threads of a process-wide allocator share: size classes, or one pool of runs.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use super::courier::Courier;
+use crate::allocators::class_pools::ClassPools;
+use crate::allocators::reserve::{Countdown, Demand, Reserve, UNSHARED_BYTES};
+use crate::allocators::size_classes::{ALL_CLASSES, size_of_class};
+use crate::error::or_panic;
+use crate::pool::{Growth, RunPool};
+use crate::{PoolConfig, Stats};
+
+/// The size and the alignment of a run's chunks.
+pub(super) const RUN_CHUNK: usize = 16;
+const FIRST_BLOCK_BYTES: usize = 4 << 10;
+const LARGEST_BLOCK_BYTES: usize = 512 << 10;
+
+/// In a pool of runs, a class is the runs that are as long as its size.
+#[allow(clippy::large_enum_variant, reason = "there are three, all static")]
+pub(super) enum Depot {
+    Classes(ClassPools<Courier, ALL_CLASSES>),
+    Runs(Runs),
+}
+
+pub(super) struct Runs {
+    /// Built on first use.
+    pool: Option<RunPool<Courier>>,
+    reserve: Reserve,
+    countdown: Countdown,
+}
+
+impl Runs {
+    pub(super) const fn new() -> Self {
+        Self {
+            pool: None,
+            reserve: Reserve::NONE,
+            countdown: Countdown::new(0),
+        }
+    }
+
+    #[inline]
+    fn pool(&mut self) -> &mut RunPool<Courier> {
+        const CONFIG: PoolConfig = PoolConfig::new(RUN_CHUNK)
+            .align(RUN_CHUNK)
+            .next_size(FIRST_BLOCK_BYTES / RUN_CHUNK)
+            .max_size(LARGEST_BLOCK_BYTES / RUN_CHUNK);
+        self.pool
+            .get_or_insert_with(|| RunPool::new(or_panic(Growth::new(CONFIG)), Courier::new()))
+    }
+
+    /// Runs `action`, which may add a block.
+    #[inline]
+    fn growing<R>(&mut self, action: impl FnOnce(&mut RunPool<Courier>) -> R) -> R {
+        let before = self.pool().growth().bytes_held();
+        let result = action(self.pool());
+        let added = self.pool().growth().bytes_held().saturating_sub(before);
+        if added > 0 {
+            // With no other pool, time stands still.
+            self.reserve.note_shortage(0);
+            self.reserve.note_growth(added);
+        }
+        result
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, bytes: usize, align: usize) -> Option<NonNull<u8>> {
+        let length = bytes.div_ceil(RUN_CHUNK);
+        self.growing(|pool| match align {
+            ..=RUN_CHUNK => pool.malloc_run(length),
+            _ => take_overaligned(pool, length, align),
+        })
+    }
+
+    /// # Safety
+    /// `start` is a run for `bytes` bytes, and is not used again.
+    #[inline]
+    pub(super) unsafe fn give(&mut self, start: NonNull<u8>, bytes: usize) {
+        self.countdown.note_freed(bytes);
+        // SAFETY: the caller's promise.
+        unsafe { self.pool().free_run(start, bytes.div_ceil(RUN_CHUNK)) }
+    }
+
+    /// # Safety
+    /// As for `give`, if it succeeds.
+    pub(super) unsafe fn resize(
+        &mut self,
+        start: NonNull<u8>,
+        bytes: usize,
+        new: Layout,
+    ) -> Option<NonNull<u8>> {
+        self.countdown.note_freed(bytes.saturating_sub(new.size()));
+        let (length, new_length) = (bytes.div_ceil(RUN_CHUNK), new.size().div_ceil(RUN_CHUNK));
+        // SAFETY: the caller's promise.
+        self.growing(|pool| unsafe { pool.realloc_run(start, length, new_length, new.align()) })
+    }
+
+    /// The block's own pointer to a run. Checked builds report a fault unless it is in use.
+    pub(super) fn own_pointer(&mut self, start: NonNull<u8>, bytes: usize) -> NonNull<u8> {
+        self.pool().expect_in_use(start, bytes.div_ceil(RUN_CHUNK));
+        self.pool().own_pointer(start)
+    }
+
+    fn share_news(&mut self) {
+        let keep = self.reserve.against(Demand::FirstLevel) + UNSHARED_BYTES;
+        self.countdown = Countdown::new(keep);
+        let released = self.pool().release_empty_blocks(keep);
+        self.reserve
+            .note_loss(Demand::FirstLevel, released, released, 0);
+    }
+}
+
+/// A pool whose source refuses looks through every free run for one that happens to be aligned. The
+/// courier's refusals must not set that off, so the pool first grows by way of a run with slack.
+#[inline(never)]
+fn take_overaligned(
+    pool: &mut RunPool<Courier>,
+    length: usize,
+    align: usize,
+) -> Option<NonNull<u8>> {
+    let roomy = length + align / RUN_CHUNK;
+    match pool.malloc_run(roomy) {
+        // SAFETY: it has just been taken.
+        Some(run) => _ = unsafe { pool.resize_in_place(run, roomy, 0) },
+        None if pool.source().has_order() => return None,
+        None => {}
+    }
+    pool.malloc_run_aligned(length, align)
+}
+
+impl Depot {
+    #[inline]
+    pub(super) fn courier(&mut self) -> &Courier {
+        match self {
+            Self::Classes(pools) => pools.supply().source.inner(),
+            Self::Runs(runs) => runs.pool().source(),
+        }
+    }
+
+    /// # Panics
+    /// If it has size classes instead.
+    #[inline]
+    pub(super) fn runs(&mut self) -> &mut Runs {
+        match self {
+            Self::Classes(_) => unreachable!("only a pool of runs is sent runs"),
+            Self::Runs(runs) => runs,
+        }
+    }
+
+    /// Takes an allocation of `class`, adding a block if need be.
+    pub(super) fn take(&mut self, class: usize) -> Option<NonNull<u8>> {
+        match self {
+            Self::Classes(pools) => pools.take(class),
+            Self::Runs(runs) => runs.take(size_of_class(class), RUN_CHUNK),
+        }
+    }
+
+    /// Takes an allocation of `class` if that needs no block.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) fn take_spare(&mut self, class: usize) -> Option<NonNull<u8>> {
+        match self {
+            Self::Classes(pools) => pools.take_spare(class),
+            Self::Runs(runs) => {
+                let length = size_of_class(class).div_ceil(RUN_CHUNK);
+                runs.pool().malloc_run_within_capacity(length)
+            }
+        }
+    }
+
+    /// Takes the `more` allocations that follow `start`, if that is quick, and returns the first.
+    ///
+    /// # Safety
+    /// `start` is what `take` or `take_spare` has just returned for `class`, and `more` is not 0.
+    #[cfg(feature = "std")]
+    pub(super) unsafe fn take_following(
+        &mut self,
+        class: usize,
+        start: NonNull<u8>,
+        more: usize,
+    ) -> Option<NonNull<u8>> {
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Classes(pools) => unsafe { pools.take_following(class, start, more) },
+            Self::Runs(_) => None,
+        }
+    }
+
+    /// # Safety
+    /// `first` starts `count` allocations of `class` in a row, which are not used again.
+    #[inline]
+    pub(super) unsafe fn give(&mut self, class: usize, first: NonNull<u8>, count: usize) {
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Classes(pools) => unsafe { pools.give_row(class, first, count) },
+            // SAFETY: the caller's promise; adjacent runs make a run.
+            Self::Runs(runs) => unsafe { runs.give(first, count * size_of_class(class)) },
+        }
+    }
+
+    pub(super) fn borrow(&mut self, class: usize) -> Option<NonNull<u8>> {
+        match self {
+            Self::Classes(pools) => pools.borrow(class),
+            Self::Runs(_) => None,
+        }
+    }
+
+    /// The block's own pointer to an allocation of `class`. Checked builds report a fault unless it
+    /// is in use.
+    pub(super) fn own_pointer(&mut self, class: usize, start: NonNull<u8>) -> NonNull<u8> {
+        match self {
+            Self::Classes(pools) => pools.own_pointer(class, start),
+            Self::Runs(runs) => runs.own_pointer(start, size_of_class(class)),
+        }
+    }
+
+    /// Whether a large request should call `share_news` first.
+    #[inline]
+    pub(super) fn has_news_to_share(&self) -> bool {
+        match self {
+            Self::Classes(pools) => pools.has_news_to_share(),
+            Self::Runs(runs) => runs.countdown.is_over(),
+        }
+    }
+
+    pub(super) fn share_news(&mut self) {
+        match self {
+            Self::Classes(pools) => pools.share_news(),
+            Self::Runs(runs) => runs.share_news(),
+        }
+    }
+
+    pub(super) fn release_memory(&mut self) -> bool {
+        match self {
+            Self::Classes(pools) => pools.release_memory(),
+            Self::Runs(runs) => {
+                runs.reserve = Reserve::NONE;
+                runs.pool().release_memory()
+            }
+        }
+    }
+
+    pub(super) fn trim(&mut self) -> usize {
+        match self {
+            Self::Classes(pools) => pools.trim(),
+            Self::Runs(runs) => {
+                runs.reserve = Reserve::NONE;
+                runs.pool().trim()
+            }
+        }
+    }
+
+    pub(super) fn stats(&mut self) -> Stats {
+        match self {
+            Self::Classes(pools) => pools.stats(),
+            Self::Runs(runs) => runs.pool().stats(),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! `SingletonPool` as an allocator, in which every allocation is a run.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use super::router::{Change, Held, Levels, Resized, Route};
+use super::trait_impls::impl_allocator;
+use crate::shared::chunks_for;
+use crate::{Lock, SingletonPool, SingletonRef, UserAllocator};
+
+// SAFETY: a run covers its layout and is aligned for it. The pool keeps its blocks outside itself,
+// and has no safe call that takes back chunks in use.
+unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
+    #[inline]
+    fn route(&self, _: Layout) -> Route {
+        Route::Run
+    }
+
+    #[inline]
+    unsafe fn take(&self, _: Route, layout: Layout) -> Option<NonNull<u8>> {
+        self.with_runs(|runs| {
+            runs.malloc_run_aligned(chunks_for(runs, layout.size()), layout.align())
+        })
+    }
+
+    #[inline]
+    unsafe fn give(&self, held: Held) {
+        // SAFETY: the caller's promise.
+        self.with_runs(|runs| unsafe {
+            runs.free_run(held.start, chunks_for(runs, held.layout.size()))
+        });
+    }
+
+    #[inline]
+    unsafe fn resize(&self, held: Held, new: Layout, _: Change) -> Resized {
+        self.with_runs(|runs| {
+            let (length, new_length) = (
+                chunks_for(runs, held.layout.size()),
+                chunks_for(runs, new.size()),
+            );
+            // SAFETY: the caller's promise.
+            unsafe { runs.realloc_run(held.start, length, new_length, new.align()) }.into()
+        })
+    }
+}
+
+impl_allocator!([A: UserAllocator, L: Lock] SingletonPool<A, L>, |this| this);
+
+/// An `Arc` or `Rc` of a [`SingletonPool`] as an allocator, for collections that keep their pool
+/// alive. The pool and a reference to it are allocators by themselves.
+///
+/// Every allocation is a run of whole chunks, at the cost of [`SingletonPool::malloc_run`].
+///
+/// ```
+/// use std::sync::Arc;
+/// use allocator_api2::vec::Vec;
+/// use segpool::{PoolConfig, SingletonAllocator, SingletonPool};
+///
+/// let pool = Arc::new(SingletonPool::with_config(PoolConfig::new(16).byte_limit(64 << 10)));
+/// let mut numbers = Vec::new_in(SingletonAllocator::new(pool.clone()));
+/// numbers.extend(0..1000u32);
+/// assert!(pool.stats().bytes_in_use >= 4000);
+/// assert!(numbers.try_reserve(100_000).is_err());
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct SingletonAllocator<P>(P);
+
+impl<P: SingletonRef> SingletonAllocator<P> {
+    /// An allocator that draws on `pool`, as do its clones. O(1).
+    pub const fn new(pool: P) -> Self {
+        Self(pool)
+    }
+
+    /// The handle to the pool. O(1).
+    pub const fn pool(&self) -> &P {
+        &self.0
+    }
+}
+
+// `SingletonRef` is sealed, and each such handle and its clones lead to one pool and keep it alive.
+impl_allocator!([P: SingletonRef] SingletonAllocator<P>, |this| this.0.pool());

@@ -1,0 +1,243 @@
+//! Handlers and sources that exit, panic or come back, and programs that are stopped.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
+use std::hint::black_box;
+use std::panic::catch_unwind;
+use std::process::exit;
+use std::ptr::NonNull;
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use segpool::{FastPoolAllocator, OwnedTwoLevelAllocator, PoolAllocator};
+
+use crate::child::{in_children, passes_in_children};
+use crate::heap::{ALL, FIXED, Heap, Hooked, OWNED, TWO_LEVEL, in_the_source};
+
+const NODE: Layout = Layout::new::<[u64; 4]>();
+const LARGE: Layout = Layout::new::<[u64; 1000]>();
+
+/// Makes the global allocator, whichever it is, refuse before long.
+fn limit_memory() {
+    OWNED.set_byte_limit(OWNED.stats().bytes_held + (256 << 10));
+    let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
+    let pages: libc::rlim_t = statm.split(' ').nth(5).unwrap().parse().unwrap();
+    let bytes = pages * 4096 + (1 << 20);
+    let limit = libc::rlimit {
+        rlim_cur: bytes,
+        rlim_max: bytes,
+    };
+    if std::env::var("CHILD_HEAP").unwrap() == "TwoLevel" {
+        // SAFETY: it reads the struct.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }, 0);
+    }
+}
+
+/// ASan's own allocator cannot live under a limit on the process.
+const LIMITABLE: &[Heap] = if cfg!(segpool_asan) {
+    &[Heap::Fixed, Heap::Owned]
+} else {
+    &ALL
+};
+
+fn set_handlers(handler: fn(Layout) -> bool) {
+    TWO_LEVEL.set_oom_handler(Some(handler));
+    FIXED.set_oom_handler(Some(handler));
+    OWNED.set_oom_handler(Some(handler));
+}
+
+fn keep_stderr_locked_elsewhere() {
+    static LOCKED: Barrier = Barrier::new(2);
+    std::thread::spawn(|| {
+        let _lock = std::io::stderr().lock();
+        LOCKED.wait();
+        loop {
+            std::thread::park();
+        }
+    });
+    LOCKED.wait();
+}
+
+fn exhaust(malloc: impl Fn() -> Option<NonNull<u8>>) {
+    while black_box(malloc()).is_some() {}
+}
+
+#[test]
+fn a_handler_may_exit_under_the_node_allocator() {
+    let body = || {
+        limit_memory();
+        set_handlers(|_| exit(7));
+        exhaust(|| FastPoolAllocator.malloc(NODE));
+    };
+    in_children(LIMITABLE, body).for_each(|ending| ending.exits(7, ""));
+}
+
+#[test]
+fn a_handler_may_exit_under_the_array_allocator() {
+    let body = || {
+        limit_memory();
+        set_handlers(|_| exit(7));
+        black_box(PoolAllocator.malloc(NODE));
+        exhaust(|| PoolAllocator.malloc(LARGE));
+    };
+    in_children(LIMITABLE, body).for_each(|ending| ending.exits(7, ""));
+}
+
+#[test]
+fn a_handler_may_free_to_the_allocator_that_is_asking() {
+    thread_local!(static SPARE: Cell<Option<NonNull<u8>>> = const { Cell::new(None) });
+    passes_in_children(&[Heap::Owned], || {
+        let spare = FastPoolAllocator.malloc(LARGE).unwrap();
+        limit_memory();
+        exhaust(|| FastPoolAllocator.malloc(LARGE));
+        SPARE.set(Some(spare));
+        set_handlers(|_| {
+            // SAFETY: it is live, and has been struck off.
+            SPARE
+                .take()
+                .inspect(|&spare| unsafe { FastPoolAllocator.free(spare, LARGE) });
+            FastPoolAllocator.release_memory()
+        });
+        let granted = FastPoolAllocator.malloc(LARGE);
+        OWNED.set_byte_limit(usize::MAX);
+        assert_eq!(granted, Some(spare));
+    });
+}
+
+#[test]
+fn a_source_may_exit_under_the_global_allocator() {
+    thread_local!(static KEPT: Cell<Vec<String>> = const { Cell::new(Vec::new()) });
+    let body = || {
+        KEPT.set(vec![String::from("freed on the way out")]);
+        in_the_source(|| exit(7));
+        black_box(vec![1u8; 100_000]);
+    };
+    in_children(&[Heap::Owned], body).for_each(|ending| ending.exits(7, ""));
+}
+
+#[test]
+fn a_source_that_exits_is_not_called_again_by_a_thread_local() {
+    thread_local!(static LOCAL: OwnedTwoLevelAllocator<Hooked> = OwnedTwoLevelAllocator::new_in(Hooked));
+    let body = || {
+        LOCAL.with(|local| {
+            // SAFETY: the size is not 0.
+            black_box(unsafe { local.alloc(NODE) });
+            in_the_source(|| {
+                in_the_source(|| std::process::abort());
+                exit(7)
+            });
+            // SAFETY: the size is not 0.
+            black_box(unsafe { local.alloc(LARGE) });
+        });
+    };
+    in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.exits(7, ""));
+}
+
+#[test]
+fn a_source_that_comes_back_is_refused() {
+    static ANSWER: AtomicPtr<u8> = AtomicPtr::new(std::ptr::dangling_mut());
+    passes_in_children(&[Heap::TwoLevel], || {
+        // SAFETY: the size is not 0.
+        in_the_source(|| ANSWER.store(unsafe { OWNED.alloc(NODE) }, Relaxed));
+        // SAFETY: the size is not 0.
+        assert!(!unsafe { OWNED.alloc(NODE) }.is_null() && ANSWER.load(Relaxed).is_null());
+        OWNED.validate();
+    });
+}
+
+#[test]
+fn a_source_that_panics_under_the_global_allocator_is_heard() {
+    let body = || {
+        in_the_source(|| panic!("the source gives {}", black_box("way")));
+        let _ = catch_unwind(|| black_box(vec![1u8; 100_000]));
+    };
+    in_children(&[Heap::Owned], body).for_each(|ending| ending.aborts("the source gives way"));
+}
+
+#[test]
+fn dropping_an_allocator_does_not_unwind() {
+    let body = || {
+        let _ = catch_unwind(|| {
+            let allocator = OwnedTwoLevelAllocator::new_in(Hooked);
+            // SAFETY: the size is not 0.
+            black_box(unsafe { allocator.alloc(NODE) });
+            in_the_source(|| panic!("the source gives way"));
+        });
+    };
+    in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.aborts("the source gives way"));
+}
+
+#[test]
+fn running_out_of_memory_ends_with_the_message() {
+    let body = || {
+        keep_stderr_locked_elsewhere();
+        limit_memory();
+        loop {
+            black_box(Box::leak(Box::new([0u64; 4])));
+        }
+    };
+    in_children(LIMITABLE, body).for_each(|ending| ending.aborts("memory allocation of 32 bytes"));
+}
+
+#[test]
+fn a_panic_in_a_full_heap_ends_with_its_message() {
+    let body = || {
+        limit_memory();
+        // SAFETY: the size is not 0.
+        exhaust(|| NonNull::new(unsafe { std::alloc::alloc(LARGE) }));
+        let _ = catch_unwind(|| panic!("no room"));
+        exit(7);
+    };
+    for (heap, ending) in LIMITABLE.iter().zip(in_children(LIMITABLE, body)) {
+        match heap {
+            // `System` itself is exhausted, so there can be no backtrace.
+            Heap::TwoLevel => ending.aborts("no room"),
+            _ => ending.exits(7, "no room\nstack backtrace"),
+        }
+    }
+}
+
+#[test]
+fn only_the_global_allocator_exceeds_its_limit_for_a_panic() {
+    struct AllocatesWhenDropped;
+    impl Drop for AllocatesWhenDropped {
+        fn drop(&mut self) {
+            // SAFETY: the size is not 0.
+            exit(if unsafe { OWNED.alloc(NODE) }.is_null() {
+                7
+            } else {
+                8
+            });
+        }
+    }
+    let body = || {
+        OWNED.set_byte_limit(0);
+        let _unwound = AllocatesWhenDropped;
+        panic!("on purpose");
+    };
+    in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.exits(7, "on purpose"));
+}
+
+#[test]
+#[cfg(any(debug_assertions, feature = "checked"))]
+fn a_double_free_ends_with_its_message() {
+    let body = || {
+        keep_stderr_locked_elsewhere();
+        // SAFETY: the size is not 0.
+        let node = black_box(unsafe { std::alloc::alloc(NODE) });
+        // SAFETY: none; the check stops the second.
+        (0..2).for_each(|_| unsafe { std::alloc::dealloc(black_box(node), NODE) });
+    };
+    in_children(&ALL, body).for_each(|ending| ending.aborts("segpool: double free"));
+}
+
+#[test]
+fn a_foreign_large_allocation_ends_with_its_message_in_any_build() {
+    let body = || {
+        keep_stderr_locked_elsewhere();
+        // SAFETY: none; it is stopped before anything is touched.
+        unsafe { std::alloc::dealloc(black_box([0u64; 1000]).as_mut_ptr().cast(), LARGE) };
+    };
+    in_children(&[Heap::Fixed, Heap::Owned], body)
+        .for_each(|ending| ending.aborts("foreign pointer"));
+}

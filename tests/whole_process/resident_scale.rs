@@ -1,0 +1,192 @@
+//! Resident memory follows the live data.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::sync::Barrier;
+
+use segpool::FastPoolAllocator;
+
+use crate::child::passes_in_children;
+use crate::heap::{Heap, TWO_LEVEL};
+
+const MIB: usize = 1 << 20;
+/// Checked builds are much slower.
+const PHASE: usize = if cfg!(debug_assertions) {
+    8 * MIB
+} else {
+    64 * MIB
+};
+
+fn status_bytes(field: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field))
+        .unwrap();
+    line.trim()
+        .trim_end_matches(" kB")
+        .parse::<usize>()
+        .unwrap()
+        << 10
+}
+
+/// Runs `body` with a function that gives the growth of a field since the start.
+fn measured(body: impl FnOnce(&dyn Fn(&str) -> usize)) {
+    passes_in_children(&[Heap::TwoLevel], || {
+        // SAFETY: it has no preconditions. Huge pages would blur every figure.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0) };
+        let start = status_bytes("VmRSS:");
+        body(&|field| status_bytes(field).saturating_sub(start));
+    });
+}
+
+struct Node(*mut u8, Layout);
+
+fn take(size: usize, bytes: usize) -> Vec<*mut u8> {
+    Vec::from_iter((0..bytes / size).map(|_| {
+        // SAFETY: the size is not 0.
+        let start = unsafe { TWO_LEVEL.alloc(Layout::from_size_align(size, 8).unwrap()) };
+        // SAFETY: it has just been taken.
+        unsafe { start.write_bytes(size as u8, size) };
+        start
+    }))
+}
+
+fn node(size: usize) -> impl Fn(*mut u8) -> Node {
+    move |start| Node(start, Layout::from_size_align(size, 8).unwrap())
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // SAFETY: `take` has filled it.
+        let bytes = unsafe { std::slice::from_raw_parts(self.0, self.1.size()) };
+        assert_eq!([bytes[0], bytes[bytes.len() - 1]], [bytes.len() as u8; 2]);
+        // SAFETY: it is live.
+        unsafe { TWO_LEVEL.dealloc(self.0, self.1) };
+    }
+}
+
+fn shuffled<T>(mut items: Vec<T>) -> Vec<T> {
+    let mut state = 0x5E6_9001u64;
+    for last in (1..items.len()).rev() {
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
+        items.swap(last, (state >> 33) as usize % (last + 1));
+    }
+    items
+}
+
+fn sizes() -> impl Iterator<Item = usize> {
+    (24..=128).step_by(8)
+}
+
+#[test]
+fn phases_of_different_sizes_share_memory() {
+    measured(|grown| {
+        for size in sizes().chain([1000]) {
+            take(size, PHASE).into_iter().map(node(size)).for_each(drop);
+        }
+        assert!(grown("VmHWM:") <= 2 * PHASE, "{}", grown("VmHWM:"));
+        assert!(TWO_LEVEL.stats().bytes_held < MIB);
+    });
+}
+
+#[test]
+fn a_phase_freed_at_random_is_not_held_back_by_the_cache() {
+    measured(|_| {
+        shuffled(take(128, PHASE))
+            .into_iter()
+            .map(node(128))
+            .for_each(drop);
+        let _next = Vec::from_iter(take(120, PHASE).into_iter().map(node(120)));
+        let peak = TWO_LEVEL.stats().peak_bytes_held;
+        assert!(peak < PHASE + PHASE / 8, "{peak}");
+    });
+}
+
+#[test]
+fn survivors_keep_little_more_than_their_pages() {
+    measured(|grown| {
+        let mut survivors = Vec::new();
+        for size in sizes() {
+            let nodes = take(size, PHASE).into_iter().map(node(size)).enumerate();
+            survivors.extend(nodes.filter(|(index, _)| index % 1000 == 0));
+        }
+        let pages = survivors.len() * 4096;
+        assert!(
+            grown("VmHWM:") <= 2 * PHASE + 2 * pages,
+            "{}",
+            grown("VmHWM:")
+        );
+        assert!(TWO_LEVEL.trim() > PHASE / 2);
+        assert!(
+            grown("VmRSS:") <= pages * 3 / 2 + MIB,
+            "{} for {pages}",
+            grown("VmRSS:")
+        );
+    });
+}
+
+#[test]
+fn an_idle_cache_pins_little() {
+    measured(|grown| {
+        let meet = Barrier::new(2);
+        let left = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                shuffled(take(64, 2 * PHASE))
+                    .into_iter()
+                    .map(node(64))
+                    .for_each(drop);
+                meet.wait();
+                meet.wait();
+            });
+            meet.wait();
+            TWO_LEVEL.trim();
+            let left = grown("VmRSS:");
+            meet.wait();
+            left
+        });
+        assert!(left < 2 * PHASE * 15 / 100, "{left}");
+    });
+}
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "checked builds have no caches")]
+fn idle_caches_are_bounded_over_all_classes() {
+    const IDLERS: usize = 100;
+    fn use_many_classes() {
+        for size in sizes() {
+            take(size, 70 << 10)
+                .into_iter()
+                .map(node(size))
+                .for_each(drop);
+        }
+        for size in sizes().chain((1..=32).map(|step| step * 512)) {
+            let layout = Layout::from_size_align(size, 8).unwrap();
+            let nodes =
+                Vec::from_iter((0..70_000 / size).map(|_| FastPoolAllocator.malloc(layout)));
+            // SAFETY: each has just been taken.
+            nodes
+                .iter()
+                .for_each(|node| unsafe { FastPoolAllocator.free(node.unwrap(), layout) });
+        }
+    }
+    measured(|_| {
+        let meet = Barrier::new(IDLERS + 1);
+        let cached = std::thread::scope(|scope| {
+            for _ in 0..IDLERS {
+                scope.spawn(|| (use_many_classes(), meet.wait(), meet.wait()));
+            }
+            meet.wait();
+            let cached = [TWO_LEVEL.stats(), FastPoolAllocator.stats()];
+            meet.wait();
+            cached.map(|stats| stats.bytes_in_use / IDLERS)
+        });
+        // The threads themselves keep a little in the global allocator.
+        assert!(
+            cached[0] <= 129 << 10 && cached[1] <= 128 << 10,
+            "{cached:?}"
+        );
+        assert!(cached.iter().all(|&bytes| bytes > 32 << 10), "{cached:?}");
+    });
+}
