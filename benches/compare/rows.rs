@@ -148,7 +148,13 @@ fn plain_runs() -> Vec<Row> {
 }
 
 fn buffers() -> Vec<Row> {
-    vec![]
+    let title: &str = "1 to 64 KiB, 1,000 live, replaced at random";
+    let contestants = ["RunBuf", "Vec", "mimalloc", "jemalloc"];
+    vec![Row::new(
+        title,
+        || Work::churn(1000, 64, 1024),
+        &contestants,
+    )]
 }
 
 fn ordered_runs() -> Vec<Row> {

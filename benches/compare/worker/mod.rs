@@ -1,5 +1,6 @@
 //! The Rust contestants. `process` describes the protocol.
 
+mod buffers;
 pub mod loops;
 pub mod protocol;
 #[cfg(feature = "allocator-api2")]
@@ -35,6 +36,8 @@ pub fn serve(contestant: &str, shape: &str) {
         "malloc_run/16" => serve_runs(PlainRuns::<16>(pool(16, 0)), shape, &numbers),
         "malloc_run/32" => serve_runs(PlainRuns::<32>(pool(32, 0)), shape, &numbers),
         "malloc_run/1024" => serve_runs(PlainRuns::<1024>(pool(1024, 0)), shape, &numbers),
+        "RunBuf" => buffers::serve_run_buf(shape, &numbers),
+        "Vec" => buffers::serve_vec(shape, &numbers),
         "rlsf" if shape == "batch" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
         "rlsf" => serve_runs(tlsf::Heap::new(), shape, &numbers),
         #[cfg(feature = "allocator-api2")]
