@@ -1,20 +1,37 @@
 # Shared by the CI scripts: strict mode, the repository root, and installing what is missing.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/segpool
+host=$(rustc -vV | sed -n 's/^host: //p')
 
+# 0.1.0, whose programs must keep working.
+release=316263f
+
+# Reports still name functions. For line numbers, set this to line-tables-only.
+export CARGO_PROFILE_DEV_DEBUG=${CARGO_PROFILE_DEV_DEBUG:-false} CARGO_INCREMENTAL=0
+# Compiling the tests is most of CI's time, and this second round of optimising gains them nothing.
+export CARGO_PROFILE_TEST_LTO=off
+
+# The test profile without its checks: the code of a release build, thread caches included, but
+# quicker to compile. Only this package differs, so its dependencies are not built again.
+unchecked=(--config profile.test.package.segpool.debug-assertions=false)
+
+# Every feature but `checked` and `valgrind`, which change the code that is tested.
+integrations=(--features allocator-api2,bytes,critical-section)
+
+# .ci/run installs ahead what any line that starts with this call names.
 need_debian() {
   dpkg -s "$@" >/dev/null 2>&1 && return
   local as_root=()
   [ "$(id -u)" = 0 ] || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
-
-host=$(rustc -vV | sed -n 's/^host: //p')
 
 # use_rust VERSION [PACKAGE...]: puts that compiler from conda-forge first on PATH.
 use_rust() {
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/segpool/rust-$1
+  local prefix=$cache/rust-$1
   if [ ! -x "$prefix/bin/cargo" ]; then
     command -v micromamba >/dev/null || { echo "Rust $1 is installed with micromamba; install that first" >&2; exit 1; }
     micromamba create -q -y -p "$prefix" -c conda-forge "rust=$1" "${@:2}"
@@ -22,13 +39,40 @@ use_rust() {
   export PATH=$prefix/bin:$PATH
 }
 
+use_oldest_rust() { use_rust 1.85 rust=1.85.0; }
+
 # A pinned compiler with its sources and unstable flags, for sanitizers and other targets.
 use_unstable_rust() {
   use_rust 1.96 rust-src=1.96 rust-std-wasm32-unknown-unknown=1.96
   export RUSTC_BOOTSTRAP=1
 }
 
-# The test profile without its checks: the code of a release build, thread caches included, but
-# quicker to compile.
-unchecked=(--config profile.test.debug-assertions=false)
-export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=line-tables-only
+# enter_lean_package NAME: moves to target/NAME, a view of this package without the
+# dev-dependencies that only the benchmark uses. Cargo would build them all for any test.
+enter_lean_package() {
+  local view=$root/target/$1 used
+  mkdir -p "$view"
+  ln -sf "$root"/{build.rs,README.md,benches,docs,examples,src,tests} "$view"
+  cp Cargo.lock "$view"
+  used=$(grep -rhoE --include='*.rs' --include='*.md' '\w+::' README.md docs examples src tests | sort -u)
+  awk -v used=" ${used//$'\n'/ } " '
+    /^\[/ { among_dev = /dev-dependencies\]/; print; next }
+    { name = $1; gsub("-", "_", name) }
+    !among_dev || index(used, " " name ":: ")
+    END { print "[workspace]" }' Cargo.toml >"$view/Cargo.toml"
+  cd "$view"
+}
+
+# The names of the integration test binaries, or only of those whose source matches a pattern.
+test_binaries() {
+  local file
+  for file in tests/*.rs tests/*/main.rs; do
+    file=${file%/main.rs}
+    if grep -rqE "${1:-}" "$file"; then basename "$file" .rs; fi
+  done
+}
+
+example_names() {
+  local file
+  for file in examples/*.rs examples/*/main.rs; do basename "${file%/main.rs}" .rs; done
+}
