@@ -1,4 +1,5 @@
-//! Runs a real program's allocations through a pool, as runs of 16-byte chunks.
+//! Runs a real program's allocations through a pool, as runs of 16-byte chunks, once with
+//! each family of calls.
 //!
 //! ```text
 //! cargo run --release --example replay [TRACE]
@@ -6,22 +7,30 @@
 //!
 //! `examples/traces/from_valgrind.py` makes a trace of any program.
 
+mod families;
+mod high_water;
 mod trace;
 
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
-use segpool::{Pool, Stats};
+use clap::{Arg, Command, value_parser};
+use families::{Family, Ordered, Plain};
+use high_water::{Held, HighWater};
+use segpool::{Pool, PoolConfig, UserAllocator};
 use trace::Event;
 
 const CHUNK: usize = 16;
+const TIMED_PASSES: usize = 5;
 const BUNDLED: &[u8] = include_bytes!("../traces/sqlite.trace");
 
 /// Replays `events` on an empty `pool`. It calls `visit` with each run just after allocating it
 /// and just before freeing it, and returns the runs that are never freed.
-fn replay(
-    pool: &mut Pool,
+fn replay<F: Family>(
+    pool: &mut Pool<impl UserAllocator>,
     events: &[(usize, Event)],
     mut visit: impl FnMut(Event, NonNull<u8>) -> Result<(), String>,
 ) -> Result<Vec<(Event, NonNull<u8>)>, String> {
@@ -30,7 +39,7 @@ fn replay(
         let on_line = |cause: String| format!("line {line}: {cause}");
         match event {
             Event::Allocate { id, bytes } => {
-                let run: Option<NonNull<u8>> = pool.ordered_malloc_n(bytes.div_ceil(CHUNK));
+                let run: Option<NonNull<u8>> = F::malloc(pool, bytes.div_ceil(CHUNK));
                 let run: NonNull<u8> =
                     run.ok_or_else(|| on_line(format!("no memory for {bytes} bytes")))?;
                 visit(event, run).map_err(on_line)?;
@@ -40,7 +49,7 @@ fn replay(
                 let (_, run) = runs[id].take().expect("the parser allows only live ids");
                 visit(event, run).map_err(on_line)?;
                 // SAFETY: the run has this length and has just been struck off.
-                unsafe { pool.ordered_free_n(run, bytes.div_ceil(CHUNK)) };
+                unsafe { F::free(pool, run, bytes.div_ceil(CHUNK)) };
             }
         }
     }
@@ -82,60 +91,96 @@ fn peak(events: &[(usize, Event)]) -> (usize, usize) {
     peak
 }
 
-fn report(file: &[u8]) -> Result<String, String> {
-    let events: Vec<(usize, Event)> = trace::parse(file)?;
-    let mut pool: Pool = Pool::new(CHUNK);
+/// Replays `events` with every byte checked, then times them.
+fn measure<F: Family>(events: &[(usize, Event)]) -> Result<(Duration, Held), String> {
+    let mut pool = Pool::with_allocator(PoolConfig::new(CHUNK), HighWater::default());
     // SAFETY: `replay` passes live runs, and those it returns are still live.
     let check = |event: Event, run: NonNull<u8>| unsafe { fill_or_check(event, run) };
-    for (event, run) in replay(&mut pool, &events, check)? {
+    for (event, run) in replay::<F>(&mut pool, events, check)? {
         check(event, run)?;
     }
-    let stats: Stats = pool.stats();
+    let held = pool.allocator().most;
+
+    let mut fastest = Duration::MAX;
+    for _ in 0..TIMED_PASSES {
+        pool.reset();
+        let started = Instant::now();
+        replay::<F>(&mut pool, events, |_, _| Ok(()))?;
+        fastest = fastest.min(started.elapsed());
+    }
+    Ok((fastest, held))
+}
+
+fn report(file: &[u8]) -> Result<String, String> {
+    let events: Vec<(usize, Event)> = trace::parse(file)?;
+    let families = [
+        (Plain::TITLE, measure::<Plain>(&events)?),
+        (Ordered::TITLE, measure::<Ordered>(&events)?),
+    ];
     let (peak_live, events_to_peak) = peak(&events);
+    let [plain, ordered] = families.map(|(title, (time, Held { bytes, blocks }))| {
+        format!(
+            "{title}\n\
+             time        {:.1} ns an operation (the best of {TIMED_PASSES} more passes, unchecked)\n\
+             held        {bytes} bytes in {blocks} blocks at most, {:.2} times peak live",
+            time.as_secs_f64() * 1e9 / events.len() as f64,
+            bytes as f64 / peak_live as f64,
+        )
+    });
 
     let mut at_peak: Pool = Pool::new(CHUNK);
-    replay(&mut at_peak, &events[..events_to_peak], |_, _| Ok(()))?;
-
-    pool.reset();
-    let started: Instant = Instant::now();
-    replay(&mut pool, &events, |_, _| Ok(()))?;
-    let elapsed: Duration = started.elapsed();
+    replay::<Ordered>(&mut at_peak, &events[..events_to_peak], |_, _| Ok(()))?;
 
     Ok(format!(
         "operations  {}, contents intact\n\
-         time        {:.1} ns an operation (a second pass, without the checks)\n\
-         peak live   {peak_live} bytes\n\
-         held        {} bytes in {} blocks, {:.2} times peak live\n\n\
-         The pool at the peak:\n{}",
+         peak live   {peak_live} bytes\n\n\
+         {plain}\n\n\
+         {ordered}\n\n\
+         The ordered pool at the peak:\n{}",
         events.len(),
-        elapsed.as_secs_f64() * 1e9 / events.len() as f64,
-        stats.bytes_held,
-        stats.blocks,
-        stats.bytes_held as f64 / peak_live as f64,
         at_peak.occupancy(),
     ))
 }
 
-fn main() -> ExitCode {
-    let paths: Vec<std::path::PathBuf> = std::env::args_os().skip(1).map(Into::into).collect();
-    let (name, outcome): (String, Result<String, String>) = match &paths[..] {
-        [] => ("sqlite.trace (bundled)".into(), report(BUNDLED)),
-        [path] => {
+fn command_line() -> Command {
+    let trace = Arg::new("TRACE")
+        .help("The trace to replay [default: SQLite's, which is built in]")
+        .value_parser(value_parser!(PathBuf))
+        .allow_hyphen_values(true);
+    Command::new("replay")
+        .about("Replays a program's allocations as plain and as ordered runs; prints time and memory.")
+        .arg(trace)
+        .after_help(
+            "A trace has one event a line: `+N` allocates N bytes and takes the next id (0, 1, ...),\n\
+             `-I` frees id I, and `#` starts a comment. examples/traces has three, and\n\
+             from_valgrind.py there makes one of your own program.",
+        )
+}
+
+fn run(path: Option<&PathBuf>) -> Result<(), String> {
+    let (name, outcome) = match path {
+        None => ("sqlite.trace (bundled)".into(), report(BUNDLED)),
+        Some(path) => {
             let file = std::fs::read(path).map_err(|error| error.to_string());
             (
                 path.display().to_string(),
                 file.and_then(|file| report(&file)),
             )
         }
-        _ => ("usage".into(), Err("replay [TRACE]".into())),
     };
-    match outcome {
-        Ok(text) => {
-            println!("trace       {name}\n{text}");
-            ExitCode::SUCCESS
-        }
+    let text = outcome.map_err(|cause| format!("{name}: {cause}"))?;
+    match writeln!(io::stdout(), "trace       {name}\n{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("stdout: {error}")),
+        _ => Ok(()),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(command_line().get_matches().get_one("TRACE")) {
+        Ok(()) => ExitCode::SUCCESS,
         Err(cause) => {
-            eprintln!("{name}: {cause}");
+            // With stderr closed too, the status is all that is left to tell.
+            _ = writeln!(io::stderr(), "{cause}");
             ExitCode::FAILURE
         }
     }
@@ -203,5 +248,42 @@ mod tests {
                 .unwrap()
                 .contains("peak live   150 bytes")
         );
+    }
+
+    #[test]
+    fn memory_is_the_most_that_each_family_held() {
+        // Plain runs give the first block back before they take the second.
+        let events = trace::parse(b"+160000\n-0\n+1600000\n").unwrap();
+        let (_, plain) = measure::<Plain>(&events).unwrap();
+        let (_, ordered) = measure::<Ordered>(&events).unwrap();
+        assert_eq!((plain.blocks, ordered.blocks), (1, 2));
+        assert!((1_600_000..1_700_000).contains(&plain.bytes));
+        assert!(ordered.bytes >= 1_760_000);
+    }
+
+    #[test]
+    fn runs_that_overlap_are_noticed() {
+        struct Careless;
+        impl Family for Careless {
+            const TITLE: &str = "hands out the first run every time";
+            fn malloc(pool: &mut Pool<impl UserAllocator>, chunks: usize) -> Option<NonNull<u8>> {
+                pool.ordered_malloc_n(chunks)?;
+                pool.blocks().next().map(|block| block.begin())
+            }
+            unsafe fn free(_: &mut Pool<impl UserAllocator>, _: NonNull<u8>, _: usize) {}
+        }
+        let events = trace::parse(b"+16\n+16\n-0\n").unwrap();
+        let cause = measure::<Careless>(&events).err().unwrap();
+        assert_eq!(cause, "line 3: the contents of id 0 were overwritten");
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn any_path_names_a_trace() {
+        use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+        for path in [&b"caf\xE9.trace"[..], b"-1.trace", b"help"].map(OsStr::from_bytes) {
+            let matches = command_line().try_get_matches_from(["replay".as_ref(), path]);
+            assert_eq!(matches.unwrap().get_one::<PathBuf>("TRACE").unwrap(), path);
+        }
     }
 }
