@@ -172,6 +172,13 @@ impl Directory {
         })
     }
 
+    pub(super) fn place_of<'a>(&self, block: Block<'a>) -> Place<'a> {
+        Place {
+            slot: self.slot_of(block.address()),
+            block,
+        }
+    }
+
     /// The highest block that starts at or below `address`.
     fn last_up_to(&self, address: usize) -> Option<Entry> {
         tree::last_up_to(self.roots[self.slot_of(address)], address)
@@ -244,25 +251,17 @@ impl Directory {
     }
 
     #[inline]
-    pub(super) fn insert(&mut self, block: OwnedBlock) -> Place<'_> {
+    pub(super) fn insert(&mut self, block: OwnedBlock) {
         let entry = Entry(block.into_block());
         self.len += 1;
         if self.first.is_some() {
-            self.insert_among_others(entry);
-            return Place {
-                slot: self.slot_of(entry.address()),
-                block: entry.0,
-            };
+            return self.insert_among_others(entry);
         }
         // The same outcome, but quick enough for pools that live for a few allocations.
         (self.first, self.roots[0], self.starts[0], self.slots_used) =
             (Some(entry), Some(entry), entry.address(), 1);
-        let place = Place {
-            slot: 0,
-            block: entry.0,
-        };
-        self.update(place);
-        place
+        entry.0.subtree_bound.set(entry.0.bound().get());
+        self.set_bound(0, entry.0.bound().get());
     }
 
     fn insert_among_others(&mut self, entry: Entry) {

@@ -230,19 +230,29 @@ impl<A: UserAllocator> RunPool<A> {
         if !self.raw.could_hold(length) {
             return None;
         }
-        self.search_index(length).or_else(|| {
-            self.settled_for(length)?;
-            self.search_index(length)
-        })
+        // A short run in the block of a long one would make the next long one need another.
+        let spared = self.growth().next_size().max(length.saturating_mul(2));
+        (self.search_index(length, spared))
+            .or_else(|| {
+                self.settled_for(length)
+                    .is_some()
+                    .then(|| self.search_index(length, spared))?
+            })
+            .or_else(|| self.search_index(length, usize::MAX))
     }
 
-    #[inline(always)]
-    fn search_index(&mut self, length: usize) -> Option<NonNull<u8>> {
-        if length > LONGEST_CUT {
-            return self.searchable().take_run(length);
+    fn search_index(&mut self, length: usize, spared: usize) -> Option<NonNull<u8>> {
+        let most = if length > LONGEST_CUT {
+            length
+        } else {
+            STRETCH
+        };
+        // SAFETY: it is taken or goes to `lists` below, which `searchable` settles in checked builds.
+        let stretch = unsafe { self.searchable().set_aside_stretch(length, most, spared) }?;
+        if stretch.1 == length {
+            // SAFETY: it has just been set aside.
+            return Some(unsafe { self.raw.take_aside(stretch.0, length) });
         }
-        // SAFETY: it goes to `lists` below, and `searchable` settles those in checked builds.
-        let stretch = unsafe { self.searchable().set_aside_stretch(length, STRETCH) }?;
         self.lists.open();
         let (first, left) = core::mem::replace(&mut self.lists.stretch, stretch);
         if self.lists.has_room_for(left) {

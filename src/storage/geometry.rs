@@ -1,5 +1,7 @@
 //! How far apart chunks lie.
 
+use core::num::NonZeroUsize;
+
 use num_integer::{Integer, lcm};
 
 use crate::ConfigError;
@@ -39,9 +41,7 @@ pub(super) const fn inverse_of_odd(odd: usize) -> usize {
 /// An `alloc_size`, prepared for turning offsets into chunk numbers without a division.
 #[derive(Clone, Copy)]
 pub(crate) struct Stride {
-    bytes: usize,
-    /// The power of two in `bytes`.
-    shift: u32,
+    bytes: NonZeroUsize,
     /// The inverse of the odd part of `bytes`, modulo 2 to the `usize::BITS`.
     inverse: usize,
 }
@@ -49,33 +49,38 @@ pub(crate) struct Stride {
 impl Stride {
     #[inline]
     pub(crate) fn new(bytes: usize) -> Self {
-        let shift: u32 = bytes.trailing_zeros();
         Self {
-            bytes,
-            shift,
-            inverse: inverse_of_odd(bytes >> shift),
+            bytes: NonZeroUsize::new(bytes).expect("a chunk holds a link"),
+            inverse: inverse_of_odd(bytes >> bytes.trailing_zeros()),
         }
     }
 
     #[inline]
     pub(crate) fn bytes(self) -> usize {
-        self.bytes
+        self.bytes.get()
+    }
+
+    /// The power of two in `bytes`.
+    #[inline]
+    fn shift(self) -> u32 {
+        self.bytes.trailing_zeros()
     }
 
     /// `offset / bytes`, when `offset` is a multiple of it.
     #[inline]
     pub(crate) fn index_of(self, offset: usize) -> usize {
-        (offset >> self.shift).wrapping_mul(self.inverse)
+        (offset >> self.shift()).wrapping_mul(self.inverse)
     }
 
     /// How many chunks lie between one that is aligned to `align` and the next.
     pub(crate) fn period(self, align: usize) -> usize {
-        (align >> self.shift).max(1)
+        (align >> self.shift()).max(1)
     }
 
     /// How many chunks to step from `address` to reach `align`, if any number does.
     pub(crate) fn steps_to_align(self, address: usize, align: usize) -> Option<usize> {
         let gap: usize = address.wrapping_neg() & (align - 1);
-        (gap.trailing_zeros() >= self.shift).then(|| self.index_of(gap) & (self.period(align) - 1))
+        (gap.trailing_zeros() >= self.shift())
+            .then(|| self.index_of(gap) & (self.period(align) - 1))
     }
 }

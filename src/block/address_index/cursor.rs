@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use crate::block::trailer::Block;
+use crate::block::trailer::{Block, NEXT};
 use crate::index::{BITS, Index, Word};
 use crate::storage::Stride;
 
@@ -32,19 +32,35 @@ impl Cursor {
         self.word = NonNull::from(&NO_CHUNKS);
     }
 
-    /// Puts the cursor on the word of chunk `index`.
+    /// A cursor on the word of chunk `index`, and that chunk.
     ///
     /// # Safety
-    /// The block has that chunk, `stride` apart from the next. The cursor is lifted or forgotten
-    /// before the block goes back, and is not used after that.
+    /// The block has that chunk, `stride` apart from the next. The cursor is lifted before the block
+    /// goes back, or is not used after that.
     #[inline]
-    pub(super) unsafe fn put(&mut self, block: Block<'_>, index: usize, stride: Stride) {
-        // SAFETY: the bitmap has a bit for each chunk.
-        self.word = unsafe { block.words().add(index / BITS) };
-        // SAFETY: it is a chunk of the block.
-        self.base = unsafe { block.start().add(index / BITS * BITS * stride.bytes()) };
-        // SAFETY: the caller's promise upholds the invariant on `word`, which is all that reads it.
-        self.block = Some(unsafe { core::mem::transmute::<Block<'_>, Block<'static>>(block) });
+    pub(super) unsafe fn at(block: Block<'_>, index: usize, stride: Stride) -> (Self, NonNull<u8>) {
+        // SAFETY: it is called for `index` and for a chunk below it.
+        let chunk = |index: usize| unsafe { block.start().add(index * stride.bytes()) };
+        let cursor = Self {
+            // SAFETY: the bitmap has a bit for each chunk.
+            word: unsafe { block.words().add(index / BITS) },
+            // SAFETY: it is read only while the invariant on `word` says that it is alive.
+            block: Some(unsafe { core::mem::transmute::<Block<'_>, Block<'static>>(block) }),
+            base: chunk(index / BITS * BITS),
+        };
+        (cursor, chunk(index))
+    }
+
+    /// The lowest free chunk of the word after the cursor's, which may be in the next block.
+    #[inline]
+    pub(super) fn next_word(&self, stride: Stride) -> Option<(Block<'_>, usize)> {
+        let (mut block, index) = self.position(stride)?;
+        let mut next = index + BITS;
+        if next >= block.units() {
+            (block, next) = (block.link(NEXT)?, 0);
+        }
+        let bits = block.bitmap().word(next / BITS);
+        (bits != 0).then(|| (block, next + bits.trailing_zeros() as usize))
     }
 
     /// Takes the lowest chunk of the word.
@@ -63,7 +79,7 @@ impl Cursor {
     }
 
     /// The cursor's block, and the chunk that its lowest bit stands for.
-    pub(super) fn position(&self, stride: Stride) -> Option<(Block<'_>, usize)> {
+    fn position(&self, stride: Stride) -> Option<(Block<'_>, usize)> {
         let block = self
             .block
             .filter(|_| self.word != NonNull::from(&NO_CHUNKS))?;

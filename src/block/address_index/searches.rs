@@ -7,6 +7,9 @@ use crate::block::directory::{Directory, Place};
 use crate::index::lanes::bound_of;
 use crate::index::{Fit, Index};
 
+/// The most empty blocks that a search passes over by choice, so that it stays logarithmic.
+const MOST_SPARED: usize = 8;
+
 /// The lowest free run of `length` or more chunks in the blocks at or above `from`. The search may
 /// have lowered that block's bound, so the caller updates the directory.
 #[inline(always)]
@@ -24,7 +27,7 @@ pub(super) fn first_fit(
     }
 }
 
-/// Notes that a block promised more than it has, and returns where to go on.
+/// Notes what a search has learnt of a block, and returns where to go on.
 #[cold]
 fn pass_over(directory: &Directory, place: Place<'_>) -> usize {
     directory.update(place);
@@ -43,10 +46,28 @@ impl AddressIndex {
         Some(first)
     }
 
-    /// Takes up to `most` chunks of the lowest free run that has `least`, and says how many.
+    /// Takes up to `most` chunks of the lowest free run that has `least`, and says how many. It passes
+    /// over the first few empty blocks that have more than `spared` chunks.
     #[inline(never)]
-    pub(crate) fn take_up_to(&mut self, least: usize, most: usize) -> Option<(NonNull<u8>, usize)> {
-        let (place, mut fit) = first_fit(&self.directory, 0, least)?;
+    pub(crate) fn take_up_to(
+        &mut self,
+        least: usize,
+        most: usize,
+        spared: usize,
+    ) -> Option<(NonNull<u8>, usize)> {
+        let (mut from, mut passed) = (0, 0);
+        let (place, mut fit) = loop {
+            let (place, fit) = first_fit(&self.directory, from, least)?;
+            let chunks = place.block.units();
+            if fit.start > 0
+                || chunks <= spared
+                || passed == MOST_SPARED
+                || !place.block.is_free(0..chunks)
+            {
+                break (place, fit);
+            }
+            (from, passed) = (pass_over(&self.directory, place), passed + 1);
+        };
         let first = chunk(place.block, fit.start, self.stride);
         let length = place.block.measure(&mut fit).len().min(most);
         place.block.remove_fit(fit, length);
