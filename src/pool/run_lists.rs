@@ -10,7 +10,10 @@ use crate::storage::{Link, Links};
 pub(super) const LONGEST: usize = if usize::BITS >= 64 { 1024 } else { 32 };
 
 /// The most runs on all the lists together, which bounds the pause when they are emptied.
-const MOST_LISTED: usize = 1 << 15;
+const MOST_LISTED: usize = 32 * LONGEST;
+
+/// More than the chunks that can be listed.
+const ONE_RUN: usize = 2 * MOST_LISTED * LONGEST;
 
 /// The first chunk of a run, and its length.
 pub(super) type Run = (NonNull<u8>, usize);
@@ -21,10 +24,8 @@ pub(super) struct RunLists {
     /// `LONGEST` while the lists are open and otherwise 0, so that one comparison checks a length
     /// and that. Invariant: no more than `ready`.
     open: usize,
-    /// How many more runs may be listed.
-    room: usize,
-    /// The chunks in the listed runs.
-    chunks: usize,
+    /// The number of listed runs, times `ONE_RUN`, plus the chunks in them. One counter is one store.
+    tally: usize,
     /// A run of any length, 0 included, that serves requests from its low end.
     pub(super) stretch: Run,
     /// Invariant: this many of `heads` are initialised.
@@ -42,8 +43,7 @@ impl RunLists {
     pub(super) fn new() -> Self {
         Self {
             open: 0,
-            room: 0,
-            chunks: 0,
+            tally: 0,
             stretch: (NonNull::dangling(), 0),
             ready: 0,
             heads: MaybeUninit::uninit(),
@@ -61,7 +61,7 @@ impl RunLists {
             if self.ready == 0 {
                 self.heads.write([None; LONGEST]);
             }
-            (self.ready, self.open, self.room) = (LONGEST, LONGEST, MOST_LISTED);
+            (self.ready, self.open) = (LONGEST, LONGEST);
         }
     }
 
@@ -70,21 +70,17 @@ impl RunLists {
         if self.len() > 0 {
             self.ready = 0;
         }
-        (self.open, self.room, self.chunks, self.stretch.1) = (0, 0, 0, 0);
+        (self.open, self.tally, self.stretch.1) = (0, 0, 0);
     }
 
     /// The number of listed runs.
     pub(super) fn len(&self) -> usize {
-        if self.is_open() {
-            MOST_LISTED - self.room
-        } else {
-            0
-        }
+        self.tally / ONE_RUN
     }
 
     /// The chunks in the listed runs and the stretch.
     pub(super) fn chunks(&self) -> usize {
-        self.chunks + self.stretch.1
+        self.tally % ONE_RUN + self.stretch.1
     }
 
     #[inline(always)]
@@ -103,15 +99,15 @@ impl RunLists {
     /// Whether `push` would take a run of `length`.
     #[inline(always)]
     pub(super) fn has_room_for(&self, length: usize) -> bool {
-        length.wrapping_sub(1) < self.open && self.room > 0
+        length.wrapping_sub(1) < self.open && self.tally < MOST_LISTED * ONE_RUN
     }
 
     /// # Safety
     /// There is room for it, and the run is ours alone from now on.
     #[inline(always)]
     pub(super) unsafe fn push(&mut self, first: NonNull<u8>, length: usize) {
-        self.room -= 1;
-        self.chunks += length;
+        prefetch(first);
+        self.tally += ONE_RUN + length;
         if let Some(head) = self.head_mut(length) {
             let next = head.replace(first);
             // SAFETY: a chunk is aligned for a link, and this one is ours.
@@ -132,9 +128,14 @@ impl RunLists {
     pub(super) fn pop(&mut self, length: usize) -> Option<NonNull<u8>> {
         let (first, next) = self.peek(length)?;
         *self.head_mut(length)? = next;
-        self.room += 1;
-        self.chunks -= length;
+        self.tally -= ONE_RUN + length;
         Some(first)
+    }
+
+    /// The shortest length above `length` that is listed.
+    pub(super) fn length_above(&self, length: usize) -> Option<usize> {
+        let longer = self.heads().get(length..)?;
+        Some(length + 1 + longer.iter().position(Option::is_some)?)
     }
 
     /// Each listed run with its link, which is not followed until the next step.
@@ -154,5 +155,16 @@ impl RunLists {
     pub(super) fn runs(&self) -> impl Iterator<Item = Run> {
         let listed = self.entries().take(self.len()).map(|(run, _)| run);
         listed.chain(Some(self.stretch).filter(|stretch| stretch.1 > 0))
+    }
+}
+
+/// Starts to fetch a line that is about to be written. Stores wait their turn to do so.
+#[inline(always)]
+fn prefetch(_line: NonNull<u8>) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+    {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: SSE is enabled, and this is only a hint.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(_line.as_ptr().cast()) }
     }
 }

@@ -232,13 +232,31 @@ impl<A: UserAllocator> RunPool<A> {
         }
         // A short run in the block of a long one would make the next long one need another.
         let spared = self.growth().next_size().max(length.saturating_mul(2));
-        (self.search_index(length, spared))
-            .or_else(|| {
-                self.settled_for(length)
-                    .is_some()
-                    .then(|| self.search_index(length, spared))?
-            })
-            .or_else(|| self.search_index(length, usize::MAX))
+        if let Some(first) = self
+            .search_index(length, spared)
+            .or_else(|| self.split_longer(length))
+        {
+            return Some(first);
+        }
+        // Settling costs the lists their hits, so it comes before a spared block only if they are large.
+        let mut found = None;
+        if self.lists.chunks() < self.raw.capacity() / 4 {
+            found = self.search_index(length, usize::MAX);
+        }
+        found.or_else(|| {
+            self.settled();
+            (self.search_index(length, spared)).or_else(|| self.search_index(length, usize::MAX))
+        })
+    }
+
+    /// Takes `length` chunks of the shortest listed run that is longer. Doing this before the index
+    /// has failed would fragment the pool.
+    fn split_longer(&mut self, length: usize) -> Option<NonNull<u8>> {
+        let longer = self.lists.length_above(length)?;
+        let first = self.take_listed(longer)?;
+        // SAFETY: the run has just been taken, and its end is not handed on.
+        unsafe { self.insert_run(self.raw.step(first, length), longer - length) };
+        Some(first)
     }
 
     fn search_index(&mut self, length: usize, spared: usize) -> Option<NonNull<u8>> {

@@ -484,8 +484,9 @@ impl<A: UserAllocator> Pool<A> {
     /// Frees the chunks that `n` elements take up, which wait for the next run of that length. It
     /// does nothing for 0.
     ///
-    /// O(1) for up to 1,024 chunks (32 on 32 bits), and logarithmic + n/64 for more. At most 32,768
-    /// runs wait; one more, or a call that needs them, sorts them all in at the logarithmic cost.
+    /// O(1) for up to 1,024 chunks, and logarithmic + n/64 for more. At most 32,768 runs wait; one
+    /// more, or a call that needs them, sorts them all in at the logarithmic cost. On 32 bits the two
+    /// numbers are 32 and 1,024.
     ///
     /// # Safety
     /// As for [`free_n`](Self::free_n): any whole-chunk part of a run will do, whichever call took it.
