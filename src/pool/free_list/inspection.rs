@@ -40,7 +40,7 @@ impl FreeList {
 
     /// The number of free chunks, counting those set aside only in checked builds. It may stop
     /// counting at `enough`.
-    pub(in crate::pool) fn count_up_to(&self, enough: usize) -> usize {
+    pub(crate) fn count_up_to(&self, enough: usize) -> usize {
         let wanted = enough.saturating_sub(self.tail.len());
         self.tail.len()
             + if CHECKED {
