@@ -29,6 +29,12 @@ pub(crate) fn bound_of(length: usize) -> Bound {
     LENGTH_ZERO + length.min((UNBOUNDED - LENGTH_ZERO) as usize) as Bound
 }
 
+/// The shortest length that has `bound`.
+#[cfg(feature = "alloc")]
+pub(crate) fn length_of(bound: Bound) -> usize {
+    (bound - LENGTH_ZERO).max(0) as usize
+}
+
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
 pub(crate) use portable::{Carry, at_least, bound_in, carry, raise, replace};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]

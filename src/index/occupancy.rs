@@ -1,4 +1,4 @@
-//! A picture of which chunks are in use.
+//! A picture of which units are in use.
 
 use core::fmt;
 use core::ops::Range;
@@ -11,7 +11,8 @@ const COLUMNS: usize = 40;
 /// A snapshot of a pool's used and free stretches, which prints as a map.
 ///
 /// The map fits a terminal of 80 by 24 whatever the pool's size: it has a row for each block, or
-/// for each group of neighbouring blocks if there are over 20. The snapshot needs no heap.
+/// for each group of neighbouring blocks if there are over 20. A `RangePool` has units for chunks
+/// and no blocks, and its rows are equal parts of its capacity. The snapshot needs no heap.
 ///
 /// ```
 /// let mut pool = segpool::Pool::with_sizes(64, 20, 0);
@@ -28,18 +29,31 @@ const COLUMNS: usize = 40;
 pub struct Occupancy {
     rows: [Row; ROWS],
     total: Tally,
+    legend: &'static Legend,
+}
+
+/// The words for what is pictured.
+struct Legend {
+    label: &'static str,
+    units: &'static str,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
-    blocks: usize,
-    chunks: usize,
+    units: usize,
     free: usize,
     free_runs: usize,
     longest_free_run: usize,
 }
 
 impl Tally {
+    fn new(units: usize) -> Self {
+        Self {
+            units,
+            ..Self::default()
+        }
+    }
+
     fn add_free_run(&mut self, length: usize) {
         self.free += length;
         self.free_runs += 1;
@@ -47,83 +61,120 @@ impl Tally {
     }
 
     fn in_use(&self) -> usize {
-        self.chunks - self.free
+        self.units - self.free
     }
 }
 
 #[derive(Clone, Copy)]
 struct Row {
+    /// Its number of blocks, or its first unit.
+    label: usize,
     tally: Tally,
     /// Spaces after the last cell.
     cells: [u8; COLUMNS],
 }
 
 impl Row {
-    const EMPTY: Self = Self {
-        tally: Tally {
-            blocks: 0,
-            chunks: 0,
-            free: 0,
-            free_runs: 0,
-            longest_free_run: 0,
-        },
-        cells: [b' '; COLUMNS],
-    };
-
-    /// Draws `blocks` as if their chunks were in one line, and adds them to `total`.
-    fn new(blocks: impl Iterator<Item = impl Index> + Clone, total: &mut Tally) -> Self {
-        let mut row: Self = Self::EMPTY;
-        let chunks: usize = blocks.clone().map(Index::units).sum();
-        let width: usize = chunks.min(COLUMNS);
-        let edge = |cell: usize| (cell as u128 * chunks as u128 / width as u128) as usize;
-        let (mut free, mut cell): ([usize; COLUMNS], usize) = ([0; COLUMNS], 0);
-        for block in blocks {
-            for run in block.free_runs() {
-                [&mut row.tally, &mut *total]
-                    .into_iter()
-                    .for_each(|tally| tally.add_free_run(run.len()));
-                let mut rest: Range<usize> =
-                    row.tally.chunks + run.start..row.tally.chunks + run.end;
-                while !rest.is_empty() {
-                    let end: usize = edge(cell + 1).clamp(rest.start, rest.end);
-                    free[cell] += end - rest.start;
-                    cell += usize::from(end < rest.end);
-                    rest.start = end;
-                }
-            }
-            for tally in [&mut row.tally, &mut *total] {
-                tally.blocks += 1;
-                tally.chunks += block.units();
+    /// Draws `0..units`, of which the ascending `runs` are free.
+    fn new(label: usize, units: usize, runs: impl Iterator<Item = Range<usize>>) -> Self {
+        let (mut tally, mut cells) = (Tally::new(units), [b' '; COLUMNS]);
+        let width = units.min(COLUMNS);
+        let edge = |cell: usize| (cell as u128 * units as u128 / width as u128) as usize;
+        let (mut free, mut cell) = ([0; COLUMNS], 0);
+        for mut rest in runs {
+            tally.add_free_run(rest.len());
+            while !rest.is_empty() {
+                let end = edge(cell + 1).clamp(rest.start, rest.end);
+                free[cell] += end - rest.start;
+                cell += usize::from(end < rest.end);
+                rest.start = end;
             }
         }
         for (cell, &free) in free[..width].iter().enumerate() {
-            let used: usize = edge(cell + 1) - edge(cell) - free;
-            row.cells[cell] = match (used, free) {
+            let used = edge(cell + 1) - edge(cell) - free;
+            cells[cell] = match (used, free) {
                 (_, 0) => b'#',
                 (0, _) => b'.',
                 _ if used >= free => b'+',
                 _ => b'-',
             };
         }
-        row
+        Self {
+            label,
+            tally,
+            cells,
+        }
+    }
+
+    /// Draws `blocks` as if their units were in one line, and adds them to `total`.
+    fn of_blocks(blocks: impl Iterator<Item = impl Index> + Clone, total: &mut Tally) -> Self {
+        let (count, units) = (
+            blocks.clone().count(),
+            blocks.clone().map(Index::units).sum(),
+        );
+        let mut next = 0;
+        let runs = blocks.flat_map(|block| {
+            let first = next;
+            next += block.units();
+            block
+                .free_runs()
+                .map(move |run| first + run.start..first + run.end)
+        });
+        total.units += units;
+        Self::new(
+            count,
+            units,
+            runs.inspect(|run| total.add_free_run(run.len())),
+        )
     }
 }
 
 impl Occupancy {
     /// Pictures the index of each block.
     pub(crate) fn new(blocks: impl Iterator<Item = impl Index> + Clone) -> Self {
-        let mut map: Self = Self {
-            rows: [Row::EMPTY; ROWS],
-            total: Tally::default(),
+        let mut total = Tally::default();
+        let each = blocks.clone().count().div_ceil(ROWS);
+        let rows = core::array::from_fn(|row| {
+            Row::of_blocks(blocks.clone().skip(row * each).take(each), &mut total)
+        });
+        let legend = &Legend {
+            label: "blocks",
+            units: "chunks",
         };
-        let blocks_a_row: usize = blocks.clone().count().div_ceil(ROWS);
-        for (index, row) in map.rows.iter_mut().enumerate() {
-            *row = Row::new(
-                blocks.clone().skip(index * blocks_a_row).take(blocks_a_row),
-                &mut map.total,
-            );
+        Self {
+            rows,
+            total,
+            legend,
         }
-        map
+    }
+
+    /// Pictures one index, cut into rows.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn of_units(index: impl Index) -> Self {
+        let units = index.units();
+        let mut total = Tally::new(units);
+        index
+            .free_runs()
+            .for_each(|run| total.add_free_run(run.len()));
+        let each = units.div_ceil(ROWS).max(COLUMNS);
+        let rows = core::array::from_fn(|row| {
+            let [start, end] = [row, row + 1].map(|row| units.min(row * each));
+            let clip = |run: Range<usize>| run.start.max(start) - start..run.end.min(end) - start;
+            Row::new(
+                start,
+                end - start,
+                index.runs_touching(start..end).map(clip),
+            )
+        });
+        let legend = &Legend {
+            label: "from",
+            units: "units",
+        };
+        Self {
+            rows,
+            total,
+            legend,
+        }
     }
 
     /// The most chunks that a run could have without a new block. O(1).
@@ -145,28 +196,31 @@ impl Occupancy {
 
 impl fmt::Display for Occupancy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Legend { label, units } = self.legend;
+        let rows = self.rows.iter().filter(|row| row.tally.units > 0);
+        let digits = |row: &Row| row.label.checked_ilog10().map_or(1, |log| log as usize + 1);
+        let width = rows.clone().map(digits).fold(7, usize::max);
         writeln!(
             f,
-            " blocks    chunks    in use   longest  # used  + mostly  - partly  . free"
+            "{label:>width$} {units:>9}    in use   longest  # used  + mostly  - partly  . free"
         )?;
-        for Row { tally, cells } in self.rows.iter().filter(|row| row.tally.blocks > 0) {
-            let cells: &str =
-                core::str::from_utf8(cells.trim_ascii_end()).map_err(|_| fmt::Error)?;
+        for row in rows {
+            let cells = core::str::from_utf8(row.cells.trim_ascii_end()).map_err(|_| fmt::Error)?;
             writeln!(
                 f,
-                "{:>7} {:>9} {:>9} {:>9}  {cells}",
-                tally.blocks,
-                tally.chunks,
-                tally.in_use(),
-                tally.longest_free_run
+                "{:>width$} {:>9} {:>9} {:>9}  {cells}",
+                row.label,
+                row.tally.units,
+                row.tally.in_use(),
+                row.tally.longest_free_run
             )?;
         }
-        let total: &Tally = &self.total;
+        let total = &self.total;
         writeln!(
             f,
-            "{} of {} chunks in use; free runs: {}",
+            "{} of {} {units} in use; free runs: {}",
             total.in_use(),
-            total.chunks,
+            total.units,
             total.free_runs
         )?;
         write!(
