@@ -1,0 +1,129 @@
+//! Freed ranges that wait for a request of their length, or of nearly that.
+
+use alloc::vec::Vec;
+use core::mem;
+use core::num::NonZero;
+use core::ops::Range;
+
+use super::table::filled;
+
+/// The longest range that has a list.
+const LONGEST: usize = 1024;
+
+/// A range has a list only if the pool could hold this many of it, so a small pool has few lists.
+const FEWEST_IN_POOL: usize = 64;
+
+/// The lists that share a bit of `Recent::touched`.
+const BATCH: usize = LONGEST / u64::BITS as usize;
+
+/// A range serves a shorter request only if it has at most one spare unit for this many. Splitting
+/// more freely fragments the space.
+const SLIVER_ONE_IN: usize = 64;
+
+/// How many ranges of `len` units may wait. Under random churn, one request in `depth + 1` misses.
+const fn depth(len: usize) -> u16 {
+    match len {
+        ..=32 => 40,
+        33..=128 => 6,
+        _ => 2,
+    }
+}
+
+/// The list for `len` has the slots from `EDGES[len - 1]` up to `EDGES[len]`.
+static EDGES: [u16; LONGEST + 1] = {
+    let mut edges = [0; LONGEST + 1];
+    let mut len = 1;
+    while len <= LONGEST {
+        edges[len] = edges[len - 1] + depth(len);
+        len += 1;
+    }
+    edges
+};
+
+/// A short stack of starts for each length.
+#[derive(Clone)]
+pub(super) struct Recent {
+    /// The height of the stack for `len`, at `len - 1`.
+    heights: Vec<u8>,
+    /// A range whose start does not fit here is not listed.
+    slots: Vec<u32>,
+    /// Invariant: a batch of lists whose bit is clear is empty.
+    touched: u64,
+    units: usize,
+}
+
+impl Recent {
+    pub(super) fn new(capacity: usize) -> Option<Self> {
+        let lists = LONGEST.min(capacity / FEWEST_IN_POOL);
+        Some(Self {
+            heights: filled(0, lists)?,
+            slots: filled(0, EDGES[lists].into())?,
+            touched: 0,
+            units: 0,
+        })
+    }
+
+    /// The units in all the listed ranges.
+    #[inline]
+    pub(super) fn units(&self) -> usize {
+        self.units
+    }
+
+    /// Lists a range, if there is room.
+    #[inline(always)]
+    pub(super) fn push(&mut self, start: usize, len: usize) -> bool {
+        let list = len.wrapping_sub(1);
+        let (Some(height), Ok(start)) = (self.heights.get_mut(list), u32::try_from(start)) else {
+            return false;
+        };
+        let slot = usize::from(EDGES[list]) + usize::from(*height);
+        if slot == usize::from(EDGES[len]) {
+            return false;
+        }
+        *height += 1;
+        self.slots[slot] = start;
+        self.touched |= 1 << (list / BATCH);
+        self.units += len;
+        true
+    }
+
+    /// Takes the newest range of `len` units, if its start `suits`.
+    #[inline(always)]
+    pub(super) fn pop_if(&mut self, len: usize, suits: impl Fn(usize) -> bool) -> Option<usize> {
+        let list = len.wrapping_sub(1);
+        let height = self.heights.get_mut(list)?;
+        let below = height.checked_sub(1)?;
+        let start = self.slots[usize::from(EDGES[list]) + usize::from(below)] as usize;
+        suits(start).then(|| {
+            *height = below;
+            self.units -= len;
+            start
+        })
+    }
+
+    /// Takes a range that is a sliver longer than `len`.
+    #[inline]
+    pub(super) fn pop_longer(&mut self, len: usize) -> Option<Range<usize>> {
+        let next_eight = u64::from_le_bytes(*self.heights.get(len..)?.first_chunk()?);
+        let spare = NonZero::new(next_eight)?.trailing_zeros() as usize / 8 + 1;
+        if spare > len / SLIVER_ONE_IN {
+            return None;
+        }
+        let start = self.pop_if(len + spare, |_| true)?;
+        Some(start..start + len + spare)
+    }
+
+    /// Empties every list into `sink`. O(the ranges listed since the last time).
+    pub(super) fn drain(&mut self, mut sink: impl FnMut(Range<usize>)) {
+        let mut touched = mem::take(&mut self.touched);
+        while touched != 0 {
+            let before = touched.trailing_zeros() as usize * BATCH;
+            for len in before + 1..before + 1 + BATCH {
+                while let Some(start) = self.pop_if(len, |_| true) {
+                    sink(start..start + len);
+                }
+            }
+            touched &= touched - 1;
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Work that would take minutes if any call were linear, and how full the space gets.
+
+use segpool::{RangeError, RangePool};
+
+use crate::random::Random;
+
+const HOLES: usize = 200_000;
+
+/// Of every eight units the second to the fourth are free.
+fn misplaced_holes() -> RangePool {
+    let mut pool = RangePool::new(8 * HOLES);
+    pool.claim(0..8 * HOLES).unwrap();
+    (0..HOLES).for_each(|nth| pool.free(8 * nth + 1..8 * nth + 4).unwrap());
+    pool
+}
+
+#[test]
+fn refusals_among_many_holes() {
+    let mut pool = misplaced_holes();
+    for round in 0..HOLES {
+        assert_eq!((pool.allocate(4), pool.allocate_lowest(4)), (None, None));
+        assert_eq!(pool.allocate_aligned(1 + round % 3, 4 << (round % 8)), None);
+        assert_eq!(pool.longest_free_range(), Some(1..4));
+    }
+}
+
+#[test]
+fn aligned_requests_beyond_many_misplaced_holes() {
+    let mut pool = misplaced_holes();
+    pool.grow(12 * HOLES);
+    for start in (8 * HOLES..12 * HOLES).step_by(4) {
+        assert_eq!(pool.allocate_aligned(3, 4), Some(start..start + 3));
+    }
+}
+
+#[test]
+fn aligned_holes_that_come_and_go_at_both_ends() {
+    let mut pool = misplaced_holes();
+    for round in 0..3000 {
+        let starts = [8 * round + 8, 8 * (HOLES - 1 - round)];
+        starts
+            .map(|start| pool.free(start..start + 1))
+            .into_iter()
+            .for_each(Result::unwrap);
+        let got = [(); 3].map(|()| pool.allocate_aligned(2, 8).map(|range| range.start));
+        assert_eq!(got, [Some(starts[0]), Some(starts[1]), None]);
+    }
+}
+
+#[test]
+fn wrong_calls_on_a_huge_range() {
+    const HALF: usize = 1 << 24;
+    let mut pool = RangePool::new(2 * HALF + 1);
+    pool.claim(0..HALF).unwrap();
+    pool.claim(2 * HALF..2 * HALF + 1).unwrap();
+    for _ in 0..100_000 {
+        let unit = 2 * HALF;
+        assert_eq!(
+            pool.free(0..HALF + 1),
+            Err(RangeError::AlreadyFree { unit: HALF })
+        );
+        assert_eq!(
+            pool.claim(HALF..unit + 1),
+            Err(RangeError::AlreadyTaken { unit })
+        );
+        assert_eq!(pool.allocate_aligned(HALF, 3), None);
+        assert_eq!(pool.longest_free_range(), Some(HALF..unit));
+    }
+}
+
+#[test]
+fn a_huge_range_resized_in_small_steps() {
+    let mut pool = RangePool::new(1 << 25);
+    let mut range = pool.allocate(1 << 24).unwrap();
+    for step in [1, -1] {
+        for _ in 0..100_000 {
+            let len = range.len().wrapping_add_signed(step);
+            range = pool.resize_in_place(range, len).unwrap();
+        }
+    }
+    pool.free(range).unwrap();
+    assert_eq!(pool.longest_free_range(), Some(0..1 << 25));
+}
+
+/// It needs 1.5 GB.
+#[test]
+#[ignore]
+#[cfg(target_pointer_width = "64")]
+fn runs_too_long_for_32_bits() {
+    const FAR: usize = 1 << 32;
+    let mut pool = RangePool::new(FAR + 1000);
+    pool.claim(FAR / 2..FAR / 2 + 1).unwrap();
+    assert_eq!(pool.longest_free_range(), Some(FAR / 2 + 1..FAR + 1000));
+    pool.claim(FAR + 10..FAR + 20).unwrap();
+    pool.free(FAR + 10..FAR + 20).unwrap();
+    assert_eq!(
+        pool.allocate_aligned(FAR / 2 + 1, 2),
+        Some(FAR / 2 + 2..FAR + 3)
+    );
+    assert!(
+        pool.free_ranges()
+            .eq([0..FAR / 2, FAR / 2 + 1..FAR / 2 + 2, FAR + 3..FAR + 1000])
+    );
+}
+
+/// The percentage in use at the first refusal, when a range is added every `period` steps and one
+/// is replaced in each of the others.
+fn percent_filled(longest: u32, period: usize) -> usize {
+    let capacity = 6250 * (longest as usize + 1);
+    let (mut pool, mut random, mut live) = (RangePool::new(capacity), Random::new(), Vec::new());
+    for step in 0.. {
+        if step % period != 0 {
+            pool.free(live.swap_remove(random.below(live.len() as u32) as usize))
+                .unwrap();
+        }
+        match pool.allocate(1 + random.below(longest) as usize) {
+            Some(range) => live.push(range),
+            None => break,
+        }
+    }
+    100 * (capacity - pool.available()) / capacity
+}
+
+#[test]
+fn churn_fills_the_space_before_the_first_refusal() {
+    for period in [10, 100] {
+        let filled = [32, 1000].map(|longest| percent_filled(longest, period));
+        assert!(
+            filled[0] >= 97 && filled[1] >= 93,
+            "{filled:?} with a period of {period}"
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! Single promises of `RangePool`.
+
+use std::ops::Range;
+
+use segpool::{RangeError, RangePool};
+
+use crate::support::panic_text;
+
+fn full(capacity: usize) -> RangePool {
+    let mut pool = RangePool::new(capacity);
+    assert_eq!(pool.allocate(capacity), Some(0..capacity));
+    pool
+}
+
+#[test]
+fn the_whole_capacity_is_one_range() {
+    for capacity in [1, 63, 64, 65, 512, 4096, 4097, 262_144, 300_001] {
+        let mut pool = full(capacity);
+        assert_eq!((pool.allocate(1), pool.longest_free_range()), (None, None));
+        pool.free(0..capacity).unwrap();
+        assert_eq!(pool.allocate(capacity + 1), None);
+        assert_eq!(
+            pool.allocate_aligned(capacity, usize::MAX),
+            Some(0..capacity)
+        );
+    }
+}
+
+#[test]
+fn a_pool_of_nothing_can_grow() {
+    let mut pool = RangePool::new(0);
+    assert_eq!((pool.allocate(1), pool.free_ranges().count()), (None, 0));
+    assert_eq!(pool.occupancy().fragmentation(), 0.0);
+    pool.grow(3);
+    pool.grow(2);
+    assert_eq!(pool.allocate(3), Some(0..3));
+}
+
+#[test]
+fn each_error_names_its_cause() {
+    let mut pool = RangePool::new(100);
+    pool.claim(10..20).unwrap();
+    let errors = [
+        pool.free(Range { start: 15, end: 12 }),
+        pool.claim(90..101),
+        pool.free(12..21),
+        pool.claim(5..11),
+    ];
+    assert_eq!(
+        errors.map(|error| error.unwrap_err().to_string()),
+        [
+            "the range 15..12 is reversed",
+            "the range is out of bounds: it ends at 101 and the capacity is 100",
+            "unit 20 is already free",
+            "unit 10 is already taken",
+        ]
+    );
+    assert!(pool.free_ranges().eq([0..10, 20..100]));
+    assert_eq!(
+        format!("{pool:?}"),
+        "RangePool { capacity: 100, available: 90, .. }"
+    );
+}
+
+#[test]
+fn empty_ranges_do_nothing_anywhere() {
+    let mut pool = RangePool::new(100);
+    pool.claim(10..20).unwrap();
+    for at in [0, 15, 100, 101, usize::MAX] {
+        assert_eq!((pool.free(at..at), pool.claim(at..at)), (Ok(()), Ok(())));
+        assert_eq!(pool.resize_in_place(at..at, 0), Ok(at..at));
+    }
+    assert_eq!(pool.available(), 90);
+}
+
+#[test]
+fn a_range_just_freed_is_free_to_every_call() {
+    for len in [3, 64, 65, 200, 1024, 5000, 20_000] {
+        let mut pool = full(100_000);
+        let [a, b, c, end] = [1, 2, 3, 4].map(|nth| nth * len + 7);
+        pool.free(b..c).unwrap();
+        for (range, unit) in [(b..c, b), (a..end, b), (c - 1..end, c - 1), (a..b + 1, b)] {
+            assert_eq!(
+                pool.clone().free(range),
+                Err(RangeError::AlreadyFree { unit })
+            );
+        }
+        assert_eq!(pool.clone().claim(b + 1..c), Ok(()));
+        assert_eq!(pool.clone().resize_in_place(a..b, 2 * len), Ok(a..c));
+        assert_eq!(pool.clone().allocate_aligned(1, b + 1), Some(b + 1..b + 2));
+        pool.free(a..b).unwrap();
+        pool.free(c..end).unwrap();
+        assert_eq!(pool.allocate(3 * len), Some(a..end));
+    }
+}
+
+#[test]
+fn a_slightly_shorter_request_leaves_the_rest_free() {
+    let mut pool = RangePool::new(100_000);
+    pool.claim(5000..7000).unwrap();
+    pool.free(6000..6700).unwrap();
+    assert_eq!(pool.allocate(695), Some(6000..6695));
+    assert!(pool.free_ranges().eq([0..5000, 6695..6700, 7000..100_000]));
+}
+
+#[test]
+fn a_refused_alignment_is_served_once_there_is_room() {
+    const CAPACITY: usize = 50_000;
+    let aligns = [3, 4, 5, 6, 7, 8, 9, 10, 11, 12];
+    let mut pool = full(CAPACITY);
+    // 27,720 is a multiple of them all, so neither unit of this hole is aligned.
+    pool.free(27_721..27_723).unwrap();
+    for base in (100..CAPACITY - 100).step_by(4001) {
+        for align in aligns {
+            let start = base.next_multiple_of(align);
+            assert_eq!(pool.allocate_aligned(2, align), None);
+            pool.free(start..start + 2).unwrap();
+            assert_eq!(pool.allocate_aligned(2, align), Some(start..start + 2));
+        }
+    }
+}
+
+#[test]
+fn an_impossible_capacity_is_an_error() {
+    let mut pool = full(10);
+    for capacity in [usize::MAX, usize::MAX - 64, usize::MAX / 2 + 1] {
+        let error = RangeError::CapacityTooLarge { capacity };
+        assert_eq!(RangePool::try_new(capacity).unwrap_err(), error);
+        assert_eq!(pool.try_grow(capacity), Err(error));
+        assert_eq!(panic_text(|| RangePool::new(capacity)), error.to_string());
+        assert_eq!(panic_text(|| pool.grow(capacity)), error.to_string());
+    }
+    assert_eq!((pool.capacity(), pool.free(0..10)), (10, Ok(())));
+}
+
+#[test]
+fn the_map_has_a_row_for_each_part_of_the_space() {
+    let mut pool = RangePool::new(100);
+    pool.claim(5..30).unwrap();
+    pool.claim(90..100).unwrap();
+    assert_eq!(
+        Vec::from_iter(pool.occupancy().to_string().lines()),
+        [
+            "   from     units    in use   longest  # used  + mostly  - partly  . free",
+            "      0        40        25        10  .....#########################..........",
+            "     40        40         0        40  ........................................",
+            "     80        20        10        10  ..........##########",
+            "35 of 100 units in use; free runs: 2",
+            "longest free run: 60; fragmentation: 7.7%",
+        ]
+    );
+    pool.grow(1_000_003);
+    let map = pool.occupancy().to_string();
+    assert!(map.lines().count() == 23 && map.lines().all(|line| line.len() < 80));
+}
