@@ -1,0 +1,341 @@
+//! `RangePool` beside the crates that hand out offsets: time, memory, and how full each gets.
+
+use std::hint::black_box;
+use std::ops::Range;
+use std::time::Instant;
+
+use offset_allocator::{Allocation, NodeIndex};
+use range_alloc::RangeAllocator;
+use segpool::RangePool;
+
+use crate::random::Random;
+use crate::report::{figure, print_heading, print_line, ratio};
+
+const NAMES: [&str; 3] = ["`RangePool`", "`range-alloc`", "`offset-allocator`"];
+
+const TURNS: usize = 9;
+const SECONDS_A_TURN: f64 = 0.02;
+const SEEDS: usize = 3;
+
+/// Lengths from 1 to `longest`, `live` of which fill `percent` of the space.
+#[derive(Clone, Copy)]
+struct Work {
+    longest: u32,
+    live: u32,
+    percent: u32,
+}
+
+const WORKS: [Work; 8] = [
+    Work::new(32, 10_000, 80),
+    Work::new(32, 100_000, 80),
+    Work::new(1000, 10_000, 80),
+    Work::new(32, 100, 80),
+    Work::new(1000, 1000, 80),
+    Work::new(30_000, 1000, 80),
+    Work::new(32, 10_000, 95),
+    Work::new(1000, 10_000, 93),
+];
+
+/// Spaces to be filled, and how slowly.
+const FILLS: [(Work, usize); 6] = [
+    (WORKS[0], 10),
+    (WORKS[0], 100),
+    (WORKS[2], 10),
+    (WORKS[3], 10),
+    (WORKS[4], 10),
+    (WORKS[5], 10),
+];
+
+impl Work {
+    const fn new(longest: u32, live: u32, percent: u32) -> Self {
+        Self {
+            longest,
+            live,
+            percent,
+        }
+    }
+
+    fn capacity(self) -> u32 {
+        self.live * (self.longest + 1) * 50 / self.percent
+    }
+
+    fn length(self, random: &mut Random) -> u32 {
+        1 + random.below(self.longest)
+    }
+
+    fn title(self) -> String {
+        format!(
+            "Lengths 1 to {}; {} live; {}% full",
+            self.longest, self.live, self.percent
+        )
+    }
+}
+
+trait Contestant: 'static {
+    type Handle: Clone;
+
+    /// A space that will have at most `pieces` ranges, taken and free together.
+    fn new(capacity: u32, pieces: u32) -> Self;
+    fn take(&mut self, len: u32) -> Option<Self::Handle>;
+    fn give_back(&mut self, handle: Self::Handle);
+}
+
+impl Contestant for RangePool {
+    type Handle = Range<usize>;
+
+    fn new(capacity: u32, _: u32) -> Self {
+        Self::new(capacity as usize)
+    }
+
+    #[inline]
+    fn take(&mut self, len: u32) -> Option<Self::Handle> {
+        self.allocate(len as usize)
+    }
+
+    #[inline]
+    fn give_back(&mut self, handle: Self::Handle) {
+        self.free(handle).expect("a live range");
+    }
+}
+
+impl<N: NodeIndex + 'static> Contestant for offset_allocator::Allocator<N> {
+    type Handle = Allocation<N>;
+
+    fn new(capacity: u32, pieces: u32) -> Self {
+        Self::with_max_allocs(capacity, pieces)
+    }
+
+    #[inline]
+    fn take(&mut self, len: u32) -> Option<Self::Handle> {
+        self.allocate(len)
+    }
+
+    #[inline]
+    fn give_back(&mut self, handle: Self::Handle) {
+        self.free(handle);
+    }
+}
+
+impl Contestant for RangeAllocator<u32> {
+    type Handle = Range<u32>;
+
+    fn new(capacity: u32, _: u32) -> Self {
+        Self::new(0..capacity)
+    }
+
+    #[inline]
+    fn take(&mut self, len: u32) -> Option<Self::Handle> {
+        self.allocate_range(len).ok()
+    }
+
+    #[inline]
+    fn give_back(&mut self, handle: Self::Handle) {
+        self.free_range(handle);
+    }
+}
+
+/// The bytes that the process has from glibc's heap.
+fn heap_bytes() -> Option<usize> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: the call has no precondition.
+        let heap = unsafe { libc::mallinfo2() };
+        Some(heap.uordblks + heap.hblkhd)
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    None
+}
+
+/// A contestant whose live ranges are replaced at random.
+struct Churn<C: Contestant> {
+    work: Work,
+    space: C,
+    /// `None` where a request was refused.
+    live: Vec<Option<C::Handle>>,
+    random: Random,
+    pairs: usize,
+    refused: usize,
+}
+
+trait Turns {
+    /// Nanoseconds for a free and an allocation.
+    fn turn(&mut self) -> f64;
+    fn percent_refused(&self) -> f64;
+    /// Ends the contestant, and returns the bytes it held without the handles.
+    fn bytes_released(self: Box<Self>) -> Option<usize>;
+}
+
+impl<C: Contestant> Churn<C> {
+    fn warmed_up(work: Work) -> Box<dyn Turns> {
+        // There is at most one free range beside each live one.
+        let (mut space, mut random) = (C::new(work.capacity(), 2 * work.live + 2), Random::new());
+        let live = (0..work.live)
+            .map(|_| space.take(work.length(&mut random)))
+            .collect();
+        let mut churn = Self {
+            work,
+            space,
+            live,
+            random,
+            pairs: 0,
+            refused: 0,
+        };
+        churn.replace(5 * work.live as usize);
+        Box::new(churn)
+    }
+
+    /// Returns the seconds taken. The steps are drawn beforehand, and never repeat.
+    #[inline(never)]
+    fn replace(&mut self, pairs: usize) -> f64 {
+        let step = |_| {
+            (
+                self.random.below(self.work.live),
+                self.work.length(&mut self.random),
+            )
+        };
+        let steps: Vec<(u32, u32)> = (0..pairs).map(step).collect();
+        let start = Instant::now();
+        for &(victim, len) in black_box(&steps) {
+            let slot = &mut self.live[victim as usize];
+            if let Some(handle) = slot.take() {
+                self.space.give_back(handle);
+            }
+            *slot = self.space.take(len);
+            if slot.is_none() {
+                self.refused += 1;
+            }
+        }
+        self.pairs += pairs;
+        start.elapsed().as_secs_f64()
+    }
+}
+
+impl<C: Contestant> Turns for Churn<C> {
+    fn turn(&mut self) -> f64 {
+        let (before, mut seconds) = (self.pairs, 0.0);
+        while seconds < SECONDS_A_TURN {
+            seconds += self.replace(4096);
+        }
+        1e9 * seconds / (self.pairs - before) as f64
+    }
+
+    fn percent_refused(&self) -> f64 {
+        100.0 * self.refused as f64 / self.pairs as f64
+    }
+
+    fn bytes_released(self: Box<Self>) -> Option<usize> {
+        let before = heap_bytes()?;
+        drop(self.space);
+        Some(before - heap_bytes()? + size_of::<C>())
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+struct Score {
+    nanoseconds: f64,
+    percent_refused: f64,
+    bytes: Option<usize>,
+}
+
+/// The scores of `NAMES`, who take turns.
+fn scores(work: Work) -> Vec<Score> {
+    let mut contestants = vec![
+        Churn::<RangePool>::warmed_up(work),
+        Churn::<RangeAllocator<u32>>::warmed_up(work),
+        Churn::<offset_allocator::Allocator<u32>>::warmed_up(work),
+    ];
+    if work.capacity() <= u16::MAX.into() {
+        contestants.push(Churn::<offset_allocator::Allocator<u16>>::warmed_up(work));
+    }
+    let mut times = vec![Vec::new(); contestants.len()];
+    for _ in 0..TURNS {
+        for (contestant, times) in contestants.iter_mut().zip(&mut times) {
+            times.push(contestant.turn());
+        }
+    }
+    let score = |(contestant, times): (Box<dyn Turns>, _)| Score {
+        nanoseconds: median(times),
+        percent_refused: contestant.percent_refused(),
+        bytes: contestant.bytes_released(),
+    };
+    let mut scores: Vec<Score> = contestants.into_iter().zip(times).map(score).collect();
+    // Of offset-allocator's two widths of index, the quicker one counts.
+    scores[2..].sort_by(|a, b| a.nanoseconds.total_cmp(&b.nanoseconds));
+    scores.truncate(NAMES.len());
+    scores
+}
+
+/// The percentage in use at the first refusal, when an empty space gains a range every `period`
+/// steps and has one replaced in each of the others.
+fn percent_filled<C: Contestant>(work: Work, period: usize, random: &mut Random) -> f64 {
+    let mut space = C::new(work.capacity(), 4 * work.live);
+    let (mut live, mut in_use) = (Vec::<(C::Handle, u32)>::new(), 0);
+    for step in 0.. {
+        if step % period != 0 {
+            let (handle, len) = live.swap_remove(random.below(live.len() as u32) as usize);
+            space.give_back(handle);
+            in_use -= len;
+        }
+        let len = work.length(random);
+        let Some(handle) = space.take(len) else { break };
+        live.push((handle, len));
+        in_use += len;
+    }
+    100.0 * f64::from(in_use) / f64::from(work.capacity())
+}
+
+fn median_filled<C: Contestant>(work: Work, period: usize) -> f64 {
+    let fill = |seed| {
+        // Each fill starts one draw further into the sequence, which changes every step.
+        let mut random = Random::new();
+        (0..seed).for_each(|_| _ = random.below(1));
+        percent_filled::<C>(work, period, &mut random)
+    };
+    median((0..SEEDS).map(fill).collect())
+}
+
+pub fn report() {
+    let results = WORKS.map(|work| (work.title(), scores(work)));
+    let print_table = |section: &str, cell: &dyn Fn(&Score, &Score) -> String| {
+        print_heading(section, "Work", &NAMES);
+        for (title, scores) in &results {
+            print_line(
+                title,
+                &Vec::from_iter(scores.iter().map(|score| cell(&scores[0], score))),
+            );
+        }
+    };
+    print_table("Ranges: ns to replace one (ours over it)", &|ours, its| {
+        let time = figure(its.nanoseconds);
+        match std::ptr::eq(ours, its) {
+            true => time,
+            false => format!("{time} ({})", ratio(ours.nanoseconds, its.nanoseconds)),
+        }
+    });
+    print_table("Ranges: KiB of bookkeeping", &|_, its| {
+        its.bytes
+            .map_or("–".into(), |bytes| figure(bytes as f64 / 1024.0))
+    });
+    print_table("Ranges: requests refused", &|_, its| {
+        format!("{:.2}%", its.percent_refused)
+    });
+
+    print_heading("Ranges: how full at the first refusal", "Space", &NAMES);
+    for (work, period) in FILLS {
+        let filled = [
+            median_filled::<RangePool>(work, period),
+            median_filled::<RangeAllocator<u32>>(work, period),
+            median_filled::<offset_allocator::Allocator>(work, period),
+        ];
+        let title = format!(
+            "Lengths 1 to {}; {} units; one added in {period} steps",
+            work.longest,
+            work.capacity()
+        );
+        print_line(&title, &filled.map(|percent| format!("{percent:.1}%")));
+    }
+}
