@@ -18,7 +18,7 @@ static HEAP: TwoLevelAllocator = TwoLevelAllocator::new();
 const NODE: Layout = Layout::new::<[u64; 4]>();
 
 /// Each leaves a pointer to the start of 32 bytes that are free, in a pool that is still alive.
-const STALE: [fn() -> NonNull<u8>; 12] = [
+const STALE: [fn() -> NonNull<u8>; 16] = [
     || in_a_pool(|pool, chunk| unsafe { pool.free(chunk) }),
     || in_a_pool(|pool, chunk| unsafe { pool.ordered_free_n(chunk, 1) }),
     || in_a_pool(|pool, chunk| _ = unsafe { pool.resize_in_place(chunk, 1, 0) }),
@@ -46,6 +46,10 @@ const STALE: [fn() -> NonNull<u8>; 12] = [
     },
     || freed_to(&HEAP),
     || freed_to(Box::leak(Box::new(OwnedTwoLevelAllocator::new()))),
+    || in_a_pool(|pool, chunk| unsafe { pool.free_run(chunk, 1) }),
+    || unsafe { in_a_pool(|pool, _| _ = pool.malloc_run(2)).add(3 * 32) },
+    || in_a_pool(|pool, chunk| _ = unsafe { pool.realloc_run(chunk, 1, 100) }),
+    || unsafe { in_a_pool(|pool, _| _ = (pool.malloc(), pool.trim())).add(2 * 32) },
 ];
 
 fn in_a_pool(then: fn(&mut Pool, NonNull<u8>)) -> NonNull<u8> {

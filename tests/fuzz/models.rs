@@ -5,7 +5,7 @@
 #[path = "../model/mod.rs"]
 mod model;
 
-use model::{Decode, allocators, objects, pool, slots, storage};
+use model::{Decode, allocators, families, objects, pool, slots, storage};
 
 fn drive<Setup: Decode, Op: Decode>(bytes: &[u8], run: fn(Setup, Vec<Op>)) {
     let mut words = bytes.chunks_exact(4).map(|word| word.try_into().unwrap());
@@ -23,6 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         1 => drive(bytes, slots::run),
         2 => drive(bytes, objects::run),
         3 | 4 => drive(bytes, allocators::run),
+        5 | 6 => drive(bytes, families::run),
         _ => drive(bytes, pool::run),
     }
 });

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "allocator-api2")]
 pub mod allocators;
+pub mod families;
 pub mod objects;
 pub mod pool;
 pub mod slots;

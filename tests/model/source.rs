@@ -32,6 +32,7 @@ pub enum Event {
 pub struct Books {
     pub live: BTreeMap<usize, Layout>,
     pub events: Vec<Event>,
+    pub discarded: Vec<std::ops::Range<usize>>,
     pub requests: usize,
     /// The numbers of the requests to refuse, counted from 0.
     pub refused: std::ops::Range<usize>,
@@ -58,6 +59,7 @@ impl Source {
         Self(Rc::new(RefCell::new(Books {
             live: BTreeMap::new(),
             events: Vec::new(),
+            discarded: Vec::new(),
             requests: 0,
             refused: 0..0,
             largest_block: usize::MAX,
@@ -147,6 +149,15 @@ unsafe impl UserAllocator for Source {
         let spoilt = layout.size().min(4096);
         // SAFETY: the block is ours again.
         unsafe { block.add(layout.size() - spoilt).write_bytes(0xDD, spoilt) };
+    }
+
+    unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
+        self.books()
+            .discarded
+            .push(start.addr().get()..start.addr().get() + bytes);
+        // SAFETY: their contents are not needed.
+        unsafe { start.write_bytes(0xDD, bytes) };
+        true
     }
 }
 

@@ -11,7 +11,8 @@ use crate::support::{offset, panic_text, take};
 
 type Free = fn(&mut Pool, NonNull<u8>);
 
-const FREES: [Free; 5] = [
+const FREES: [Free; 6] = [
+    |pool, chunk| unsafe { pool.free_run(chunk, 1) },
     |pool, chunk| unsafe { pool.free(chunk) },
     |pool, chunk| unsafe { pool.ordered_free(chunk) },
     |pool, chunk| unsafe { pool.free_n(chunk, 1) },
@@ -167,6 +168,51 @@ fn an_old_link_written_back_cannot_make_the_list_loop() {
         .for_each(|chunk| unsafe { pool.free(chunk) });
     unsafe { chunks[1].cast::<usize>().write(old) };
     assert!(panic_text(|| pool.release_memory()).contains("link was overwritten"));
+}
+
+#[test]
+fn listed_runs_and_their_parts_count_as_free() {
+    for free in FREES {
+        let mut pool = Pool::with_sizes(16, 100, 0);
+        let [kept, run] = [5, 5].map(|n| pool.malloc_run(n).unwrap());
+        unsafe { pool.free_run(run, 5) };
+        expect_fault("double free", offset(run, 48), || {
+            free(&mut pool, offset(run, 48))
+        });
+        expect_fault("never handed out", offset(run, 80), || {
+            free(&mut pool, offset(run, 80))
+        });
+        expect_fault("double free", run, || unsafe {
+            pool.realloc_run(run, 5, 2)
+        });
+        expect_fault("reaches into free", run, || unsafe {
+            pool.free_run(kept, 6)
+        });
+        expect_fault("reaches into free", run, || unsafe {
+            pool.free_run(kept, 5000)
+        });
+        pool.validate();
+        assert_eq!((pool.stats().in_use, pool.malloc_run(5)), (5, Some(run)));
+    }
+}
+
+#[test]
+#[cfg_attr(any(segpool_asan, miri), ignore = "the tool stops the write itself")]
+fn an_overwritten_link_in_a_listed_run_is_stopped() {
+    let uses: [fn(&mut Pool); 4] = [
+        |pool| _ = pool.malloc_run(3),
+        |pool| _ = pool.malloc_run(100),
+        |pool| _ = pool.trim(),
+        |pool| pool.validate(),
+    ];
+    for next_use in uses {
+        let mut pool = Pool::new(16);
+        let run = pool.malloc_run(3).unwrap();
+        unsafe { pool.free_run(run, 3) };
+        unsafe { run.cast::<usize>().write(0) };
+        expect_fault("link was overwritten", run, || next_use(&mut pool));
+        assert_eq!(pool.stats().blocks, 1);
+    }
 }
 
 #[test]

@@ -160,3 +160,70 @@ fn every_hole_is_found_again_as_blocks_are_spread_over_the_directory() {
         assert_eq!(found.collect::<Vec<_>>(), holes);
     }
 }
+
+#[test]
+fn management_calls_before_every_operation_do_not_walk_the_pool() {
+    let mut pool = Pool::with_sizes(8, 2, 2);
+    for turn in 0..scaled(100_000) {
+        pool.reserve(1);
+        take(&mut pool, 1);
+        assert!(!pool.release_memory() && pool.trim() == 0 && pool.stats().in_use == turn + 1);
+    }
+}
+
+#[test]
+fn refusals_do_not_walk_the_free_list() {
+    let chunks = scaled(100_000);
+    let source = Source::new(PLACEMENTS[0]);
+    let mut pool = Pool::with_allocator(PoolConfig::new(8).next_size(chunks), source.clone());
+    let taken = take(&mut pool, chunks);
+    // SAFETY: each is freed once.
+    taken[1..]
+        .iter()
+        .for_each(|&chunk| unsafe { pool.free(chunk) });
+    source.refuse_next(usize::MAX);
+    for _ in 0..chunks {
+        assert!(
+            pool.ordered_malloc_n(2 * chunks).is_none() && pool.try_reserve(usize::MAX).is_err()
+        );
+        source.take_events();
+    }
+    assert!((0..chunks).all(|_| pool.malloc_run(chunks).is_none()));
+}
+
+#[test]
+fn a_refusal_at_a_limit_does_not_count_the_empty_blocks_again() {
+    let blocks = scaled(50_000);
+    let mut pool = Pool::with_config(
+        PoolConfig::new(8)
+            .next_size(1)
+            .max_size(1)
+            .chunk_limit(blocks),
+    );
+    let taken = take(&mut pool, blocks);
+    for &chunk in &taken[1..] {
+        // SAFETY: each is freed once.
+        unsafe { pool.free_run(chunk, 1) };
+        assert_eq!(pool.malloc_run(blocks), None);
+    }
+    assert!(pool.stats().blocks == blocks && pool.malloc_run(blocks - 1).is_some());
+}
+
+#[test]
+fn an_aligned_refusal_skips_the_holes_that_are_too_short() {
+    let holes = scaled(50_000);
+    let mut pool = Pool::with_config(
+        PoolConfig::new(8)
+            .next_size(2 * holes)
+            .chunk_limit(2 * holes),
+    );
+    for chunk in take(&mut pool, 2 * holes).into_iter().step_by(2) {
+        // SAFETY: each is freed once.
+        unsafe { pool.ordered_free(chunk) };
+    }
+    assert!((0..holes).all(|_| {
+        pool.ordered_malloc_n_aligned(2, 64)
+            .or(pool.malloc_run_aligned(2, 64))
+            .is_none()
+    }));
+}

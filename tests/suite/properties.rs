@@ -23,6 +23,11 @@ fn pool_matches_its_model() {
 }
 
 #[test]
+fn the_three_families_match_one_model() {
+    property!(families, 600);
+}
+
+#[test]
 fn object_pool_drops_each_value_once() {
     property!(objects, 600);
 }

@@ -36,7 +36,11 @@ fn sweep<Setup: Decode, Op: Decode>(
 
 #[test]
 fn pools_survive_each_refusal() {
-    use crate::model::{objects, pool, slots};
+    use crate::model::{families, objects, pool, slots};
+    sweep(
+        |op| !matches!(op, families::Op::Refuse(_)),
+        families::run_on,
+    );
     sweep(|op| !matches!(op, pool::Op::Refuse(_)), pool::run_on);
     sweep(|op| !matches!(op, objects::Op::Refuse(_)), objects::run_on);
     sweep(|op| !matches!(op, slots::Op::Refuse(_)), slots::run_on);
