@@ -192,7 +192,7 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
     #[inline]
     fn drop(&mut self) {
         let first: NonNull<u8> = self.value.cast();
-        let _vacant: Vacant<'_> = match self.place() {
+        let vacant: Vacant<'_> = match self.place() {
             Place::Nowhere => return,
             // SAFETY: the slot is ours, and there is nothing to drop.
             Place::Slot(slots) if !mem::needs_drop::<T>() => return unsafe { slots.free(first) },
@@ -208,7 +208,7 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
             },
         };
         // SAFETY: the invariant on `value`.
-        unsafe { self.value.drop_in_place() };
+        unsafe { vacant.empty(self.value) };
     }
 }
 

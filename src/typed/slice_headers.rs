@@ -136,6 +136,7 @@ impl Slices {
     }
 
     /// The first element and the length of the slice whose header is at `chunk`.
+    #[inline]
     pub(super) fn find(&self, chunk: NonNull<u8>) -> Option<(NonNull<u8>, usize)> {
         while let Some(header) = self.newest.get() {
             self.remove(header);

@@ -149,6 +149,7 @@ impl Slots {
     ///
     /// # Safety
     /// The slice is enrolled. If `len` is 0 it no longer is. The guard is as `Vacant::new` requires.
+    #[inline]
     pub(super) unsafe fn shorten_slice(
         &self,
         first: NonNull<u8>,
@@ -229,15 +230,28 @@ impl<'p> Vacant<'p> {
         ManuallyDrop::new(self).uncount();
     }
 
+    /// Drops `value` and then frees the chunks, even if that panics.
+    ///
+    /// # Safety
+    /// `value` is initialised, and nothing uses it or drops it afterwards.
+    #[inline(always)]
+    pub(super) unsafe fn empty<T: ?Sized>(self, value: NonNull<T>) {
+        // SAFETY: the caller's promise.
+        unsafe { value.drop_in_place() };
+        // Left to `Drop`, this would not be inlined.
+        // SAFETY: the guard ends here.
+        unsafe { ManuallyDrop::new(self).free() }
+    }
+
     #[inline]
     fn uncount(&self) {
         self.slots.vacancies.set(self.slots.vacancies.get() - 1);
     }
-}
 
-impl Drop for Vacant<'_> {
+    /// # Safety
+    /// The guard is not used or dropped afterwards.
     #[inline(always)]
-    fn drop(&mut self) {
+    unsafe fn free(&self) {
         self.uncount();
         match self.chunks {
             0 => {}
@@ -247,5 +261,13 @@ impl Drop for Vacant<'_> {
             // SAFETY: the invariant on `chunks`.
             chunks => unsafe { self.slots.pool().insert_run(self.first, chunks) },
         }
+    }
+}
+
+impl Drop for Vacant<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the guard ends here.
+        unsafe { self.free() }
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Plan<T>(Growth, PhantomData<*mut T>);
 
 impl<T> Plan<T> {
     /// The slots that `config` asks for, made large and aligned enough for a `T`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(mut config: PoolConfig) -> Result<Self, ConfigError> {
         if !config.align.is_power_of_two() {
             return Err(ConfigError::InvalidAlign(config.align));
@@ -46,7 +46,7 @@ struct Memory<A: UserAllocator> {
 }
 
 impl<T, A: UserAllocator> Store<T, A> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(Plan(growth, element): Plan<T>, kind: Kind, source: A) -> Self {
         let align: usize = growth.align();
         let slices: Slices = Slices::new::<T>(growth.alloc_size(), align);

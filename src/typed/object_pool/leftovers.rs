@@ -16,8 +16,9 @@ struct Live<T> {
 }
 
 impl<T> Live<T> {
-    /// The lowest at or above `address` that is not retired.
-    fn from(slots: &Slots, address: usize) -> Option<Self> {
+    /// The lowest that is not retired.
+    #[inline]
+    fn at_or_above(slots: &Slots, address: usize) -> Option<Self> {
         let run: NonNull<u8> = slots.pool().first_in_use(address)?;
         let (first, len, chunks) = match slots.slices().find(run) {
             Some((first, len)) => (first, len, slots.chunks_for_slice(len * size_of::<T>())),
@@ -30,9 +31,10 @@ impl<T> Live<T> {
         })
     }
 
+    #[inline]
     fn next(&self, slots: &Slots) -> Option<Self> {
         let bytes: usize = self.chunks * slots.pool().growth().alloc_size();
-        Self::from(slots, self.run.addr().get() + bytes)
+        Self::at_or_above(slots, self.run.addr().get() + bytes)
     }
 }
 
@@ -41,7 +43,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// At most logarithmic for each object and each block.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         let slots: &Slots = self.store.slots();
-        let lowest = (!slots.is_interrupted()).then(|| Live::<T>::from(slots, 0));
+        let lowest = (!slots.is_interrupted()).then(|| Live::<T>::at_or_above(slots, 0));
         successors(lowest.flatten(), |live| live.next(slots))
             // SAFETY: the invariant on `store`; each is yielded once, and `self` is borrowed.
             .flat_map(|mut live| unsafe { live.values.as_mut() })
@@ -69,7 +71,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         if mem::needs_drop::<T>() {
             slots.set_tearing_down(true);
             // A destructor may leave new objects behind, even in a block that was already passed.
-            let mut next: Option<Live<T>> = Live::from(slots, 0);
+            let mut next: Option<Live<T>> = Live::at_or_above(slots, 0);
             while let Some(live) = next {
                 // SAFETY: it is the lowest of its block. Retired chunks stay in use, so no new object
                 // can be mistaken for a dropped one.
@@ -79,7 +81,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
                 // SAFETY: the invariant on `store`, and being retired it is not dropped again.
                 unsafe { live.values.drop_in_place() };
                 resume.cancel();
-                next = live.next(slots).or_else(|| Live::from(slots, 0));
+                next = live.next(slots).or_else(|| Live::at_or_above(slots, 0));
             }
             slots.set_tearing_down(false);
         }

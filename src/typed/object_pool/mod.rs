@@ -104,7 +104,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// ```
     #[inline]
     pub fn new_in(allocator: A) -> Self {
-        Self::with_align_in(align_of::<T>(), allocator)
+        Self::planned(or_panic(Self::plan(align_of::<T>())), allocator)
     }
 
     /// Like [`new_in`](Self::new_in), but every object and slice starts at a multiple of `align`.
@@ -112,10 +112,9 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     ///
     /// # Panics
     /// With the text of a [`ConfigError`], if `align` is impossible.
-    #[inline]
     #[track_caller]
     pub fn with_align_in(align: usize, allocator: A) -> Self {
-        Self::planned(or_panic(Self::plan(align)), allocator)
+        or_panic(Self::try_with_align_in(align, allocator))
     }
 
     /// Like [`with_align_in`](Self::with_align_in), but returns the failure. O(1).
@@ -123,10 +122,12 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         Ok(Self::planned(Self::plan(align)?, allocator))
     }
 
-    #[inline]
+    #[inline(always)]
     fn plan(align: usize) -> Result<Plan<T>, ConfigError> {
         let config: PoolConfig = PoolConfig::new(size_of::<T>()).align(align);
-        Plan::new(config).or_else(|_| Plan::new(config.next_size(1)))
+        let strictest: PoolConfig = config.align(align.max(align_of::<T>()));
+        let fits: bool = strictest.block_layout(config.next_size).is_some();
+        Plan::new(if fits { config } else { config.next_size(1) })
     }
 
     #[inline]
