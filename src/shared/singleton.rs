@@ -105,10 +105,10 @@ impl<A: UserAllocator> SingletonPool<A> {
 pub(crate) fn chunks_for(runs: &RunPool<impl UserAllocator>, bytes: usize) -> usize {
     let (last, size): (usize, usize) = (bytes.saturating_sub(1), runs.growth().alloc_size());
     // A division takes longer than the rest of a call, and most pools can do without.
-    if size & (size - 1) == 0 {
-        (last >> size.trailing_zeros()) + 1
-    } else if last < size {
+    if last < size {
         1
+    } else if size & (size - 1) == 0 {
+        (last >> size.trailing_zeros()) + 1
     } else {
         last / size + 1
     }
