@@ -136,10 +136,8 @@ impl<P: SingletonRef> Drop for OwnedRun<P> {
     #[inline]
     fn drop(&mut self) {
         if self.capacity > 0 {
-            self.pool.pool().with_runs(|runs| {
-                // SAFETY: the invariant on `start`.
-                unsafe { runs.free_run(self.start, chunks_for(runs, self.capacity)) }
-            });
+            // SAFETY: the invariant on `start`.
+            unsafe { self.pool.pool().free_or_leak(self.start, self.capacity) }
         }
     }
 }

@@ -3,9 +3,9 @@
 use core::alloc::Layout;
 use core::fmt;
 use core::iter::from_fn;
-use core::ptr::NonNull;
+use core::ptr::{self, NonNull};
 
-use super::{Lock, Locked};
+use super::{Lock, Locked, held_lock};
 use crate::error::or_panic;
 use crate::pool::{Growth, RunPool};
 use crate::typed::management_calls;
@@ -32,8 +32,9 @@ use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, Use
 /// assert!(PACKETS.release_memory());
 /// ```
 ///
-/// The block source runs under the lock. Neither it nor an out-of-memory handler behind it may use
-/// this pool or drop one of its handles: that waits for ever behind a real lock, and otherwise panics.
+/// The block source runs under the lock. Neither it nor an out-of-memory handler behind it may call
+/// this pool: that waits for ever behind a real lock, and otherwise panics. With `std`, a box or buffer
+/// that they drop, as `process::exit` does those in thread-locals, leaves its chunks in use instead.
 ///
 /// # Panics
 /// The pool is built on first use. If a `const` constructor was given an impossible configuration,
@@ -126,7 +127,7 @@ macro_rules! locked {
     )*};
 }
 
-/// Like `locked!`, for the calls that are unsafe on a `Pool` too.
+/// Like `locked!`, for the calls that are unsafe on a `Pool` too and need no source.
 macro_rules! locked_unsafe {
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[doc = concat!("[`Pool::", stringify!($name), "`], under the lock, from any thread.")]
@@ -136,7 +137,7 @@ macro_rules! locked_unsafe {
         #[inline]
         pub unsafe fn $name(&self, $($argument: $type),*) $(-> $result)? {
             // SAFETY: the caller's promise.
-            self.manage(|pool| unsafe { pool.$name($($argument),*) })
+            self.with(|pool| unsafe { pool.$name($($argument),*) })
         }
     )*};
 }
@@ -160,9 +161,30 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     #[inline]
-    fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+    fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         // The lock is released before the panic, whose hook may call the pool.
         or_panic(self.state.with(|state| state.pool().map(action)))
+    }
+
+    /// Like `with`, for an action that may run user code, as the source is.
+    #[inline]
+    fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+        self.with(|pool| held_lock::inside(ptr::from_ref(self).addr(), || action(pool)))
+    }
+
+    /// Frees the run of a handle, unless this thread holds the lock already.
+    ///
+    /// # Safety
+    /// It is the chunks of this pool that `bytes` take up, which are in use and are not used again.
+    #[inline]
+    pub(super) unsafe fn free_or_leak(&self, start: NonNull<u8>, bytes: usize) {
+        if !held_lock::is_inside(ptr::from_ref(self).addr()) {
+            self.with(|pool| {
+                let chunks: usize = chunks_for(pool.runs(), bytes);
+                // SAFETY: the caller's promise.
+                unsafe { pool.runs().free_run(start, chunks) }
+            });
+        }
     }
 
     /// Runs `action` under the lock, on the calls that count chunks.
@@ -212,7 +234,21 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         ordered_free_n(chunks: NonNull<u8>, n: usize);
         resize_in_place(chunks: NonNull<u8>, n: usize, new_n: usize) -> bool;
         free_run(run: NonNull<u8>, n: usize);
-        realloc_run(run: NonNull<u8>, n: usize, new_n: usize) -> Option<NonNull<u8>>;
+    }
+
+    /// [`Pool::realloc_run`], under the lock, from any thread.
+    ///
+    /// # Safety
+    /// As for that call.
+    #[must_use = "the run may have moved"]
+    pub unsafe fn realloc_run(
+        &self,
+        run: NonNull<u8>,
+        n: usize,
+        new_n: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        self.manage(|pool| unsafe { pool.realloc_run(run, n, new_n) })
     }
 
     /// [`Pool::set_next_size`], under the lock.

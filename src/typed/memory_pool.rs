@@ -290,7 +290,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
 
     /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
     pub fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
-        let free: usize = self.stats().capacity - self.stats().in_use;
+        let free: usize = self.store.slots().pool().count_up_to(chunks);
         if free >= chunks {
             return Ok(());
         }

@@ -8,7 +8,9 @@ use std::process::{self, Command};
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use segpool::{Heap, MemoryPool, ObjectPool, PoolBox, UserAllocator};
+use segpool::{
+    Heap, MemoryPool, ObjectPool, PoolBox, PoolConfig, SingletonBox, SingletonPool, UserAllocator,
+};
 
 const CLEAN_EXIT: i32 = 42;
 
@@ -19,6 +21,11 @@ fn exit<T>() -> T {
 /// Runs `case` in a child that runs only the calling test.
 fn exits_cleanly(case: impl FnOnce()) {
     if std::env::var_os("SEGPOOL_CHILD").is_some() {
+        // A child that hangs must fail.
+        std::thread::spawn(|| {
+            std::thread::sleep(std::time::Duration::from_secs(30));
+            process::abort();
+        });
         return case();
     }
     let output = Command::new(std::env::current_exe().unwrap())
@@ -246,5 +253,23 @@ fn in_the_source_of_a_large_allocation() {
             ARMED.set(true);
             _ = pool.allocate(10_000);
         })
+    });
+}
+
+#[test]
+fn in_the_source_of_a_locked_pool_with_a_box_in_a_thread_local() {
+    static POOL: SingletonPool<Exiting> = SingletonPool::with_allocator(
+        PoolConfig::new(8),
+        Exiting {
+            inside: Cell::new(false),
+        },
+    );
+    thread_local! {
+        static KEPT: SingletonBox<Value, &'static SingletonPool<Exiting>> =
+            SingletonBox::new_in(Value::new(1), &POOL);
+    }
+    exits_cleanly(|| {
+        KEPT.with(|_| ARMED.set(true));
+        POOL.reserve(1000);
     });
 }

@@ -11,3 +11,4 @@ mod fixtures;
 mod re_entry;
 mod run_buf;
 mod run_buf_model;
+mod scale;

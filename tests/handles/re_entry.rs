@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use segpool::{
-    GlobalSource, MemoryPool, NullLock, ObjectPool, OwnedTwoLevelAllocator, PoolBox, PoolConfig,
+    GlobalSource, MemoryPool, ObjectPool, OwnedTwoLevelAllocator, PoolBox, PoolConfig, RunBuf,
     SingletonBox, SingletonPool,
 };
 
@@ -99,14 +99,23 @@ fn a_memory_pool_stays_whole() {
 }
 
 #[test]
-fn a_singleton_box_is_dropped_once() {
+fn a_shared_handle_leaks_its_chunks_rather_than_wait_for_its_own_thread() {
     let (rig, drops) = (Rig::new(), Cell::new(0));
-    let pool = SingletonPool::<_, NullLock>::with_custom_lock(PoolConfig::new(8), rig.blocks());
+    let pool = SingletonPool::with_allocator(PoolConfig::new(8), rig.blocks());
+    let other = SingletonPool::new(8);
     let grow = || pool.try_reserve(1000).is_ok();
     let [dropped, taken] = [(); 2].map(|()| SingletonBox::new_in(Counted(&drops), &pool));
-    assert!(rig.refuses(grow, || drop(dropped)));
-    assert!(rig.refuses(grow, || drop(SingletonBox::into_inner(taken))));
+    let buffers = (
+        RunBuf::with_capacity_in(8, &pool),
+        RunBuf::with_capacity_in(8, &other),
+    );
+    assert!(!rig.refuses(grow, || drop(dropped)));
+    assert!(!rig.refuses(grow, || drop(SingletonBox::into_inner(taken))));
+    assert!(!rig.refuses(grow, || drop(buffers)));
+    drop(SingletonBox::new_in(Counted(&drops), &pool));
     pool.validate();
-    drop(pool);
-    assert_eq!(drops.get(), 2);
+    assert_eq!(
+        (drops.get(), pool.stats().in_use, other.stats().in_use),
+        (3, 3, 0)
+    );
 }

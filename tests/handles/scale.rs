@@ -1,0 +1,48 @@
+//! Work that must stay linear. Were it quadratic, each of these would take many minutes.
+
+use segpool::{MemoryPool, ObjectPool, PoolConfig, RunBuf, SingletonBox, SingletonPool};
+
+const COUNT: usize = if cfg!(miri) { 300 } else { 300_000 };
+
+#[test]
+fn reserving_before_every_slot() {
+    let pool = MemoryPool::new();
+    // The second round finds a long free list.
+    for _ in 0..2 {
+        let boxes = Vec::from_iter((0..COUNT).map(|value| {
+            pool.reserve(1);
+            pool.new_element(value)
+        }));
+        assert!(boxes.iter().map(|value| **value).eq(0..COUNT));
+    }
+    assert!(pool.stats().capacity < COUNT + MemoryPool::<usize>::SLOTS_PER_BLOCK);
+}
+
+#[test]
+fn collecting_item_by_item() {
+    let items = || (0..COUNT).filter(|_| true);
+    let (objects, shared) = (ObjectPool::new(), SingletonPool::new(8));
+    assert!(objects.collect(items()).iter().copied().eq(items()));
+    assert!(
+        SingletonBox::collect_in(items(), &shared)
+            .iter()
+            .copied()
+            .eq(items())
+    );
+    for stats in [objects.stats(), shared.stats()] {
+        assert!(stats.peak_bytes_held <= 6 * COUNT * 8, "{stats:?}");
+    }
+}
+
+#[test]
+#[cfg_attr(
+    any(debug_assertions, feature = "checked"),
+    ignore = "the checks scan the whole run at each resize"
+)]
+fn pushing_on_after_doubling_is_refused() {
+    let pool = SingletonPool::with_config(PoolConfig::new(8).chunk_limit(COUNT));
+    pool.reserve(COUNT);
+    let mut buffer = RunBuf::new_in(&pool);
+    while buffer.try_extend_from_slice(&[1; 8]).is_ok() {}
+    assert_eq!(buffer.len(), COUNT * 8);
+}
