@@ -7,10 +7,6 @@ use crate::source::{Arena, Units};
 const SHORT: u32 = 32;
 /// Longer blocks share this many lists, by a hash of their length.
 const SHARED: u32 = 32;
-/// Bounds the time that emptying the lists takes.
-const MOST_BLOCKS: u32 = 1024;
-/// The lists hold at most one part in this many of the arena, since what waits does not merge.
-const SHARE: u32 = 16;
 
 const SCRAMBLE: u64 = 0x9E37_79B9_7F4A_7C15;
 const UNSCRAMBLE: u64 = 0xF1DE_83E1_9937_733D;
@@ -84,23 +80,17 @@ impl Lists {
         Some(start)
     }
 
-    /// Lists a block, unless the lists are full.
-    ///
     /// # Safety
-    /// `start..end` is a block in `units`, as all listed ones are. On success it is the lists'.
+    /// `start..end` is a block in `units`, as all listed ones are. It is now the lists'.
     #[inline(always)]
-    pub(super) unsafe fn push(&mut self, units: Units, start: u32, end: u32) -> bool {
+    pub(super) unsafe fn push(&mut self, units: Units, start: u32, end: u32) {
         let length = end - start;
-        if self.blocks == MOST_BLOCKS || self.units + length > units.count() / SHARE {
-            return false;
-        }
         let head = &mut self.heads[list_for(length)];
         // SAFETY: the block is ours now.
         unsafe { units.store(start, scrambled([*head, length], SCRAMBLE)) };
         *head = start + 1;
         self.blocks += 1;
         self.units += length;
-        true
     }
 
     /// Gives the arena the block, if any, that kept `pop` from finding one of this length.
@@ -108,19 +98,23 @@ impl Lists {
     /// # Safety
     /// The listed blocks are this arena's.
     #[inline]
-    pub(super) unsafe fn evict(&mut self, arena: &mut Arena, length: u32) -> bool {
+    pub(super) unsafe fn evict(&mut self, arena: &mut Arena, length: u32) {
         // SAFETY: the caller's promise.
-        unsafe { self.give_first(arena, list_for(length)) }
+        unsafe { self.give_first(arena, list_for(length)) };
     }
 
-    /// Gives the arena every block.
+    /// Gives the arena up to `most` blocks, long ones first, until it has a gap of `length` units
+    /// below its top.
     ///
     /// # Safety
     /// The listed blocks are this arena's.
-    pub(super) unsafe fn empty(&mut self, arena: &mut Arena) {
-        for list in 0..self.heads.len() {
+    #[inline(never)]
+    pub(super) unsafe fn merge(&mut self, arena: &mut Arena, most: u32, length: usize) {
+        let kept = self.blocks.saturating_sub(most);
+        let mut lists = self.heads.len();
+        while lists > 0 && self.blocks > kept && !arena.has_gap_below_top(length) {
             // SAFETY: the caller's promise.
-            while unsafe { self.give_first(arena, list) } {}
+            lists -= usize::from(!unsafe { self.give_first(arena, lists - 1) });
         }
     }
 

@@ -10,6 +10,11 @@ use crate::fault::{CHECKED, Fault};
 use crate::source::{Arena, UNIT, Units};
 use crate::storage::shadow;
 
+/// While the lists hold over one part in `IDLE_SHARE` of the arena, up to `MERGE_AHEAD` of their
+/// blocks are merged before a new one goes on top, where it would cut into the longest gap.
+const IDLE_SHARE: u32 = 32;
+const MERGE_AHEAD: u32 = 64;
+
 /// A heap in one stretch of memory. No layout that it sees has size 0.
 pub(super) struct Region {
     arena: Arena,
@@ -18,8 +23,6 @@ pub(super) struct Region {
     lists: Lists,
     /// Invariant: it lies above the arena's top, and has the blocks in use.
     ledger: Option<Ledger>,
-    /// The blocks taken from the arena, whether in use or listed.
-    blocks: usize,
 }
 
 // SAFETY: the ledger and the lists lie in the arena, which is `Send`.
@@ -30,7 +33,6 @@ impl Region {
         arena: Arena::EMPTY,
         lists: Lists::EMPTY,
         ledger: None,
-        blocks: 0,
     };
 
     /// # Safety
@@ -72,14 +74,14 @@ impl Region {
     /// Cuts a new block from the arena.
     #[inline]
     pub(super) fn carve(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        let length = Units::needed(layout);
         // SAFETY: the invariant on `lists`.
-        let evicted = unsafe {
-            self.lists
-                .evict(&mut self.arena, Units::needed(layout) as u32)
-        };
-        self.blocks -= usize::from(evicted);
+        unsafe { self.lists.evict(&mut self.arena, length as u32) };
+        if self.lists.units() > self.arena.units().count() / IDLE_SHARE {
+            // SAFETY: the invariant on `lists`.
+            unsafe { self.lists.merge(&mut self.arena, MERGE_AHEAD, length) };
+        }
         let start = self.arena.take(layout)?;
-        self.blocks += 1;
         // SAFETY: it has just been taken for this layout.
         Some(unsafe { self.lend(start, layout) })
     }
@@ -90,10 +92,10 @@ impl Region {
     pub(super) unsafe fn give(&mut self, block: NonNull<u8>, layout: Layout) {
         let (start, end) = self.take_back(block, layout);
         shadow::hide(block, self.arena.units().bytes(start, end));
-        let may_list = !CHECKED || self.ledger.is_some();
-        // SAFETY: it is a block of the arena, which its user has given up.
-        if !(may_list && unsafe { self.lists.push(self.arena.units(), start, end) }) {
-            self.blocks -= 1;
+        if !CHECKED || self.ledger.is_some() {
+            // SAFETY: it is a block of the arena, which its user has given up.
+            unsafe { self.lists.push(self.arena.units(), start, end) };
+        } else {
             // SAFETY: likewise.
             unsafe { self.arena.give(start, end) };
         }
@@ -129,23 +131,20 @@ impl Region {
     }
 
     /// Merges the listed blocks into the gaps, and returns whether there were any.
-    #[inline(never)]
     pub(super) fn empty_lists(&mut self) -> bool {
-        let listed = self.lists.blocks();
-        if listed > 0 {
-            self.blocks -= listed as usize;
-            // SAFETY: the invariant on `lists`.
-            unsafe { self.lists.empty(&mut self.arena) };
-        }
-        listed > 0
+        let had_listed = self.has_listed();
+        // SAFETY: the invariant on `lists`.
+        unsafe { self.lists.merge(&mut self.arena, u32::MAX, usize::MAX) };
+        had_listed
     }
 
     /// Each block counts as one with a single chunk.
     pub(super) fn stats(&self) -> Stats {
+        let blocks = self.arena.blocks() as usize;
         Stats {
-            blocks: self.blocks,
-            capacity: self.blocks,
-            in_use: self.blocks - self.lists.blocks() as usize,
+            blocks,
+            capacity: blocks,
+            in_use: blocks - self.lists.blocks() as usize,
             bytes_in_use: self.bytes_held() - self.lists.units() as usize * UNIT,
             bytes_held: self.bytes_held(),
             ..Stats::default()

@@ -15,6 +15,7 @@ pub(crate) struct Arena {
     top: u32,
     /// The units in blocks.
     taken: u32,
+    blocks: u32,
 }
 
 // SAFETY: it stands for the free units, which are its own.
@@ -28,6 +29,7 @@ impl Arena {
             gaps: GapTree::new(units),
             top: 0,
             taken: 0,
+            blocks: 0,
         }
     }
 
@@ -51,12 +53,21 @@ impl Arena {
         self.taken
     }
 
+    pub(crate) fn blocks(&self) -> u32 {
+        self.blocks
+    }
+
     pub(super) fn free_bytes(&self) -> usize {
         (self.top - self.taken) as usize * UNIT + self.top_bytes()
     }
 
     pub(super) fn longest_gap(&self) -> usize {
         self.top_bytes().max(self.gaps.longest() as usize * UNIT)
+    }
+
+    #[inline]
+    pub(crate) fn has_gap_below_top(&self, length: usize) -> bool {
+        self.gaps.longest() as usize >= length
     }
 
     fn top_bytes(&self) -> usize {
@@ -77,6 +88,7 @@ impl Arena {
             if let Some(start) = self.units().place(gap.start, gap.end, layout) {
                 // SAFETY: the block is inside the gap, which touches no other.
                 unsafe { self.occupy(gap.start, start, layout, gap) };
+                self.blocks += 1;
                 return Some(start);
             }
             if gap.start == self.top {
@@ -91,6 +103,7 @@ impl Arena {
     pub(crate) unsafe fn give(&mut self, start: u32, end: u32) {
         let (below, above) = self.neighbours(start, end);
         self.taken -= end - start;
+        self.blocks -= 1;
         self.empty(below);
         // SAFETY: these are the block and the gap that was just unlisted.
         unsafe { self.move_start(above, below.start) };

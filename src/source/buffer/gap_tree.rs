@@ -82,32 +82,35 @@ impl GapTree {
     /// The lowest gap of at least `length` units that ends at or above `from`.
     pub(super) fn first_fit(&self, from: u32, length: u32) -> Option<Gap> {
         let fits = |node: &Node| node.length >= length;
-        let mut best: Option<Gap> = None;
-        // The lowest subtree seen that lies wholly above `from`, unless `best` is below it.
-        let mut above: Option<Node> = None;
-        let (mut next, mut from, mut bit) = (self.root().filter(fits), from, self.top_bit());
-        loop {
-            let Some(node) = next else {
-                let Some(subtree) = above.take() else {
-                    return best;
-                };
-                // From here on only the lowest counts, so no bit matters.
-                (next, from) = (Some(subtree), 0);
-                continue;
-            };
-            if node.end >= from {
-                above = None;
-                if best.is_none_or(|best| node.end < best.end) {
-                    best = Some(node.gap());
+        let mut best = u32::MAX;
+        // The lowest subtree that lies wholly at or above `from`, unless `best` is below it.
+        let mut above = self.root;
+        if from > 0 {
+            above = NONE;
+            let (mut next, mut bit) = (self.root(), self.top_bit());
+            while let Some(node) = next.filter(fits) {
+                if node.end >= from {
+                    (best, above) = (best.min(node.end), NONE);
                 }
+                let (side, high) = (usize::from(from & bit != 0), node.children[HIGH]);
+                // Every gap has one unit, so a search for a neighbour need not look.
+                let high_fits =
+                    length == 1 || self.child(&node, HIGH).is_some_and(|high| fits(&high));
+                if (side == LOW) & (high != NONE) & high_fits {
+                    above = high;
+                }
+                (next, bit) = (self.child(&node, side), bit >> 1);
             }
-            let side = usize::from(from & bit != 0);
-            next = self.child(&node, side).filter(fits);
-            if side == LOW && next.is_none_or(|low| low.end < from) {
-                above = self.child(&node, HIGH).filter(fits).or(above);
-            }
-            bit >>= 1;
         }
+        // SAFETY: it is the root, a child or `NONE`.
+        let mut next = unsafe { self.read(above) }.filter(fits);
+        while let Some(node) = next {
+            best = best.min(node.end);
+            let fitting = |side| self.child(&node, side).filter(fits);
+            next = fitting(LOW).or_else(|| fitting(HIGH));
+        }
+        // SAFETY: if it has changed, it is the end of a node.
+        unsafe { self.read(if best == u32::MAX { NONE } else { best }) }.map(Node::gap)
     }
 
     /// # Safety
@@ -228,17 +231,15 @@ impl GapTree {
         let last = end.checked_sub(1)?;
         // SAFETY: `write` has filled the node's last unit.
         let [first, second] = unsafe { self.units.load(last) };
-        let (length, low, high) = if first > second {
-            (1, second, first)
+        let is_long = first < second;
+        // SAFETY: links in ascending order say that it has filled the one before too.
+        let [stored, _] = unsafe { self.units.load(last.saturating_sub(is_long.into())) };
+        let (length, low) = if is_long {
+            (stored, first)
         } else {
-            // SAFETY: links in this order say that it has filled the one before too.
-            (
-                unsafe { self.units.load(last.saturating_sub(1)) }[0],
-                first,
-                second,
-            )
+            (1, second)
         };
-        let children = [low, high.wrapping_add(1)];
+        let children = [low, first.max(second).wrapping_add(1)];
         if CHECKED && (length == 0 || length > end || low.max(children[HIGH]) >= self.units.count())
         {
             Fault::LinkOverwritten.report(self.units.address(last));
