@@ -55,6 +55,17 @@ impl Node {
     }
 }
 
+/// What checked builds keep beside a length, to notice a write to the gap.
+#[inline(always)]
+fn seal_of(end: u32, length: u32, [low, high]: [u32; 2]) -> u32 {
+    let mix = |seal: u32, word: u32| (seal ^ word).wrapping_mul(0x9E37_79B9).rotate_left(15);
+    if CHECKED {
+        [length, low, high].into_iter().fold(end, mix)
+    } else {
+        0
+    }
+}
+
 /// Where a node hangs: on one side of a parent, or at the root.
 type Place = Option<(Node, usize)>;
 
@@ -179,25 +190,21 @@ impl GapTree {
         assert!(next.is_some(), "gap order by position");
     }
 
-    #[inline]
     fn top_bit(&self) -> u32 {
         1 << (self.units.count() | 1).ilog2()
     }
 
-    #[inline]
     fn root(&self) -> Option<Node> {
         // SAFETY: the invariant on `root`.
         unsafe { self.read(self.root) }
     }
 
-    #[inline]
     fn child(&self, node: &Node, side: usize) -> Option<Node> {
         let [low, high] = node.children;
         // SAFETY: the invariant on `Node`.
         unsafe { self.read(if side == LOW { low } else { high }) }
     }
 
-    #[inline]
     fn longer_child(&self, node: &Node) -> Place {
         match (self.child(node, LOW), self.child(node, HIGH)) {
             (low, Some(high)) if low.is_none_or(|low| high.length > low.length) => {
@@ -207,13 +214,11 @@ impl GapTree {
         }
     }
 
-    #[inline]
     fn hang(&mut self, place: Place, node: Node) {
         self.write(node);
         self.link(place, node.end);
     }
 
-    #[inline]
     fn link(&mut self, place: Place, end: u32) {
         let Some((parent, side)) = place else {
             self.root = end;
@@ -226,22 +231,24 @@ impl GapTree {
 
     /// # Safety
     /// `end` is `NONE` or the end of a written node.
-    #[inline]
     unsafe fn read(&self, end: u32) -> Option<Node> {
         let last = end.checked_sub(1)?;
         // SAFETY: `write` has filled the node's last unit.
         let [first, second] = unsafe { self.units.load(last) };
         let is_long = first < second;
         // SAFETY: links in ascending order say that it has filled the one before too.
-        let [stored, _] = unsafe { self.units.load(last.saturating_sub(is_long.into())) };
+        let [stored, seal] = unsafe { self.units.load(last.saturating_sub(is_long.into())) };
         let (length, low) = if is_long {
             (stored, first)
         } else {
             (1, second)
         };
         let children = [low, first.max(second).wrapping_add(1)];
-        if CHECKED && (length == 0 || length > end || low.max(children[HIGH]) >= self.units.count())
-        {
+        let intact = || match is_long {
+            true => seal == seal_of(end, length, [first, second]),
+            false => first != second && low.max(children[HIGH]) < self.units.count(),
+        };
+        if CHECKED && !intact() {
             Fault::LinkOverwritten.report(self.units.address(last));
         }
         Some(Node {
@@ -251,15 +258,15 @@ impl GapTree {
         })
     }
 
-    #[inline]
     fn write(&mut self, node: Node) {
         // Less one, a high link is still above the low one, and now is so even if it is `NONE`.
         let (low, high) = (node.children[LOW], node.children[HIGH].wrapping_sub(1));
         let links = if node.length == 1 {
             [high, low]
         } else {
+            let seal = seal_of(node.end, node.length, [low, high]);
             // SAFETY: the invariant on `Node`, which has a second unit.
-            unsafe { self.units.store(node.end - 2, [node.length, 0]) };
+            unsafe { self.units.store(node.end - 2, [node.length, seal]) };
             [low, high]
         };
         // SAFETY: the invariant on `Node`.
