@@ -1,0 +1,8 @@
+//! What firmware relies on: a heap in a fixed buffer, static pools, and the locks.
+
+mod filling;
+mod locks;
+mod misuse;
+mod model;
+mod static_memory;
+mod support;

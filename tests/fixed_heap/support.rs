@@ -1,0 +1,74 @@
+//! A heap's calls on plain numbers, with contents that are checked.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+pub fn memory(bytes: usize) -> Box<[MaybeUninit<u8>]> {
+    Box::new_uninit_slice(bytes)
+}
+
+pub fn layout(size: usize, align: usize) -> Layout {
+    Layout::from_size_align(size, align).unwrap()
+}
+
+/// An allocation filled with one byte, which must be there still at every later call.
+pub struct Piece<'a, H> {
+    heap: &'a H,
+    pub start: NonNull<u8>,
+    pub layout: Layout,
+    tag: u8,
+}
+
+impl<'a, H: GlobalAlloc> Piece<'a, H> {
+    pub fn take(heap: &'a H, layout: Layout) -> Option<Self> {
+        assert!(layout.size() > 0);
+        // SAFETY: the size is not 0.
+        let start = NonNull::new(unsafe { heap.alloc(layout) })?;
+        let tag = (start.addr().get() / 8 % 251) as u8 + 1;
+        let piece = Self {
+            heap,
+            start,
+            layout,
+            tag,
+        };
+        piece.fill();
+        Some(piece)
+    }
+
+    pub fn resize(&mut self, size: usize) -> bool {
+        let new = layout(size, self.layout.align());
+        // SAFETY: it is live.
+        let start = unsafe { self.heap.realloc(self.start.as_ptr(), self.layout, size) };
+        self.moved(NonNull::new(start), new)
+    }
+
+    /// Takes note of the outcome of a resize.
+    pub fn moved(&mut self, start: Option<NonNull<u8>>, new: Layout) -> bool {
+        let kept = self.layout.size().min(new.size());
+        if let Some(start) = start {
+            (self.start, self.layout) = (start, new);
+        }
+        self.check(kept);
+        self.fill();
+        start.is_some()
+    }
+
+    pub fn give(self) {
+        self.check(self.layout.size());
+        // SAFETY: it is live.
+        unsafe { self.heap.dealloc(self.start.as_ptr(), self.layout) };
+    }
+
+    fn fill(&self) {
+        assert_eq!(self.start.addr().get() % self.layout.align(), 0);
+        // SAFETY: it is live.
+        unsafe { self.start.write_bytes(self.tag, self.layout.size()) };
+    }
+
+    fn check(&self, bytes: usize) {
+        // SAFETY: it is live, and was filled.
+        let bytes = unsafe { std::slice::from_raw_parts(self.start.as_ptr(), bytes) };
+        assert!(bytes.iter().all(|&byte| byte == self.tag), "overwritten");
+    }
+}
