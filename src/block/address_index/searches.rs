@@ -69,7 +69,11 @@ impl AddressIndex {
             (from, passed) = (pass_over(&self.directory, place), passed + 1);
         };
         let first = chunk(place.block, fit.start, self.stride);
-        let length = place.block.measure(&mut fit).len().min(most);
+        let length = if most > least {
+            place.block.measure(&mut fit).len().min(most)
+        } else {
+            least
+        };
         place.block.remove_fit(fit, length);
         self.directory.update(place);
         *self.free.get_mut() -= length;
