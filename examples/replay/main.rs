@@ -215,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_malformed_trace_is_refused_with_its_line() {
-        let cases: [(&[u8], &str); 9] = [
+        let cases: [(&[u8], &str); 11] = [
             (b"+1\n\n24\n", "line 3: expected"),
             (b"++1", "line 1: expected"),
             (b"+1\n-1", "line 2: id 1 is not allocated"),
@@ -229,6 +229,8 @@ mod tests {
                 b"# title\r+1\r",
                 "line 1: lines end in a bare carriage return",
             ),
+            (b"==7== Memcheck", "line 1: this is a Valgrind log"),
+            (b"--7-- free(0x0)", "line 1: this is a Valgrind log"),
             (b"# nothing\n", "no events"),
             (
                 &format!("+1\n+{}", usize::MAX).into_bytes(),

@@ -35,6 +35,10 @@ fn parse_line(line: &str, live: &mut Vec<Option<usize>>) -> Result<Option<Event>
     if line.is_empty() {
         return Ok(None);
     }
+    let marks = |fence: &str| line.starts_with(fence) && line.contains(&format!("{fence} "));
+    if marks("==") || marks("--") {
+        return Err("this is a Valgrind log; from_valgrind.py turns it into a trace".into());
+    }
     let malformed = || {
         format!(
             "expected `+BYTES` or `-ID`, found {:?}",
