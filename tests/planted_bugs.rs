@@ -52,6 +52,37 @@ const STALE: [fn() -> NonNull<u8>; 16] = [
     || unsafe { in_a_pool(|pool, _| _ = (pool.malloc(), pool.trim())).add(2 * 32) },
 ];
 
+/// Each leaves a pointer to 32 bytes of the heap that are in use and have not been written since.
+const UNWRITTEN: [fn() -> NonNull<u8>; 7] = [
+    || in_a_pool(|_, _| ()),
+    || {
+        in_a_pool(|pool, chunk| unsafe {
+            chunk.write_bytes(1, 32);
+            pool.free_run(chunk, 1);
+            assert_eq!(pool.malloc_run(1), Some(chunk));
+        })
+    },
+    || unsafe { in_a_pool(|pool, chunk| _ = pool.resize_in_place(chunk, 1, 2)).add(32) },
+    || {
+        Box::leak(Box::new(MemoryPool::<[u64; 4]>::new()))
+            .allocate(1)
+            .unwrap()
+            .cast()
+    },
+    || (STALE[8](), FastPoolAllocator.malloc(NODE).unwrap()).1,
+    || PoolAllocator.malloc(Layout::new::<[u64; 40]>()).unwrap(),
+    || {
+        NonNull::new(unsafe { Box::leak(Box::new(OwnedTwoLevelAllocator::new())).alloc(NODE) })
+            .unwrap()
+    },
+];
+
+fn decide_on(chunk: NonNull<u8>) {
+    if unsafe { chunk.add(31).read_volatile() } == 99 {
+        println!("99");
+    }
+}
+
 fn in_a_pool(then: fn(&mut Pool, NonNull<u8>)) -> NonNull<u8> {
     let pool = Box::leak(Box::new(Pool::new(32)));
     pool.malloc().inspect(|&chunk| then(pool, chunk)).unwrap()
@@ -74,6 +105,12 @@ fn child() {
             let offset: usize = offset.parse().unwrap();
             let stale = STALE[case.parse::<usize>().unwrap()]();
             black_box(unsafe { stale.add(offset).read_volatile() });
+        }
+        ["unwritten", case] => decide_on(UNWRITTEN[case.parse::<usize>().unwrap()]()),
+        ["filled"] => {
+            let source = segpool::Buffer::new(Vec::leak(vec![std::mem::MaybeUninit::new(7); 4096]));
+            let mut pool = Pool::with_allocator(segpool::PoolConfig::new(32), source);
+            decide_on(pool.malloc_run(2).unwrap());
         }
         ["nothing"] => {
             STALE.into_iter().for_each(|case| _ = case());
@@ -201,4 +238,17 @@ fn valgrind_reports_stale_reads() {
         &["valgrind", "-q", "--error-exitcode=9"],
         "Invalid read of size 1",
     );
+}
+
+#[test]
+#[cfg(feature = "valgrind")]
+#[ignore = "needs Valgrind; .ci/valgrind runs it"]
+fn valgrind_reports_unwritten_chunks_of_the_heap_only() {
+    let valgrind = ["valgrind", "-q", "--error-exitcode=9"];
+    let (output, said) = run(&valgrind, "filled");
+    assert!(output.status.success(), "{said}");
+    for case in 0..UNWRITTEN.len() {
+        let (_, said) = run(&valgrind, &format!("unwritten {case}"));
+        assert!(said.contains("uninitialised value"), "case {case}: {said}");
+    }
 }

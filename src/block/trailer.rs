@@ -51,6 +51,8 @@ pub(super) struct Trailer {
     align_log2: u8,
     /// The bytes of the block after the index.
     padding: u8,
+    /// Whether the source may have written to the chunks.
+    pub(super) filled: bool,
     pub(super) height: Cell<u8>,
     pub(super) marks: Cell<Marks>,
     /// The `marks` of this block and of those below it in the tree.
@@ -80,7 +82,12 @@ impl OwnedBlock {
     /// `start` fits `layout`, which `block_layout` gave for `chunks`, at most `MOST_CHUNKS`. The
     /// memory is the handle's for as long as that is used.
     #[inline]
-    pub(crate) unsafe fn new(start: NonNull<u8>, chunks: usize, layout: Layout) -> Self {
+    pub(crate) unsafe fn new(
+        start: NonNull<u8>,
+        chunks: usize,
+        layout: Layout,
+        filled: bool,
+    ) -> Self {
         let index = Extent::of(chunks);
         let room = layout.size() - bookkeeping(index);
         let padding = room % align_of::<Trailer>();
@@ -100,6 +107,7 @@ impl OwnedBlock {
             unused_lanes: index.shape.unused_lanes as u8,
             align_log2: layout.align().trailing_zeros() as u8,
             padding: padding as u8,
+            filled,
             height: Cell::new(1),
             marks: Cell::new(CHANGED),
             subtree_marks: Cell::new(CHANGED),

@@ -197,7 +197,9 @@ impl Growth {
             };
             if let Some(start) = source.malloc(layout) {
                 // SAFETY: the source gave it for this layout, and keeps it valid until it is gone.
-                return Some(unsafe { OwnedBlock::new(start, chunks, layout) });
+                return Some(unsafe {
+                    OwnedBlock::new(start, chunks, layout, source.may_fill_chunks())
+                });
             }
             if chunks == least {
                 break;

@@ -89,6 +89,13 @@ pub unsafe trait UserAllocator {
     fn fixed_room(&self) -> Option<usize> {
         None
     }
+
+    /// Whether chunks may hold data that Valgrind should let users read. It is not API.
+    #[doc(hidden)]
+    #[inline]
+    fn may_fill_chunks(&self) -> bool {
+        true
+    }
 }
 
 /// # Safety
@@ -140,6 +147,11 @@ unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
     fn fixed_room(&self) -> Option<usize> {
         (**self).fixed_room()
     }
+
+    #[inline]
+    fn may_fill_chunks(&self) -> bool {
+        (**self).may_fill_chunks()
+    }
 }
 
 /// The default block source: the global allocator. Without the `alloc` feature there is none, and
@@ -180,6 +192,11 @@ unsafe impl UserAllocator for Heap {
     unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
         // SAFETY: the same contract.
         unsafe { super::pages::discard(start, bytes) }
+    }
+
+    #[inline]
+    fn may_fill_chunks(&self) -> bool {
+        false
     }
 }
 

@@ -5,20 +5,34 @@ use core::ptr::NonNull;
 /// Whether the hooks do anything.
 pub(crate) const SHADOWED: bool = cfg!(any(segpool_asan, feature = "valgrind"));
 
+/// What a sanitizer should think of some bytes. The numbers are Valgrind's requests.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Hidden = 0x4D43_0000,
+    Unwritten,
+    Written,
+}
+
 /// Makes any access to `bytes` bytes at `start` an error.
 #[inline(always)]
 pub(crate) fn hide(start: NonNull<u8>, bytes: usize) {
-    mark(start, bytes, false);
+    mark(start, bytes, State::Hidden);
 }
 
 /// Undoes `hide`. The bytes count as initialised, because a block source may have filled them.
 #[inline(always)]
 pub(crate) fn reveal(start: NonNull<u8>, bytes: usize) {
-    mark(start, bytes, true);
+    mark(start, bytes, State::Written);
+}
+
+/// Like `reveal`, but Valgrind reports a decision that rests on a byte which has not been written since.
+#[inline(always)]
+pub(crate) fn reveal_unwritten(start: NonNull<u8>, bytes: usize) {
+    mark(start, bytes, State::Unwritten);
 }
 
 #[inline(always)]
-fn mark(_start: NonNull<u8>, _bytes: usize, _accessible: bool) {
+fn mark(_start: NonNull<u8>, _bytes: usize, _state: State) {
     #[cfg(segpool_asan)]
     {
         // These change only the sanitizer's shadow memory.
@@ -26,7 +40,7 @@ fn mark(_start: NonNull<u8>, _bytes: usize, _accessible: bool) {
             safe fn __asan_poison_memory_region(start: NonNull<u8>, bytes: usize);
             safe fn __asan_unpoison_memory_region(start: NonNull<u8>, bytes: usize);
         }
-        if _accessible {
+        if _state != State::Hidden {
             __asan_unpoison_memory_region(_start, _bytes);
         } else {
             __asan_poison_memory_region(_start, _bytes);
@@ -39,14 +53,7 @@ fn mark(_start: NonNull<u8>, _bytes: usize, _accessible: bool) {
         not(miri)
     ))]
     {
-        const MAKE_MEM_NOACCESS: usize = 0x4D43_0000;
-        const MAKE_MEM_DEFINED: usize = 0x4D43_0002;
-        let code: usize = if _accessible {
-            MAKE_MEM_DEFINED
-        } else {
-            MAKE_MEM_NOACCESS
-        };
-        let request: [usize; 6] = [code, _start.addr().get(), _bytes, 0, 0, 0];
+        let request: [usize; 6] = [_state as usize, _start.addr().get(), _bytes, 0, 0, 0];
         // SAFETY: two full turns of a register and an exchange with itself do nothing on a real
         // processor. Valgrind takes them as a request, reads it, and answers in `rdx`.
         unsafe {

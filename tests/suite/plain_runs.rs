@@ -135,9 +135,8 @@ fn more_runs_than_the_lists_hold_all_come_back() {
 }
 
 #[test]
-#[cfg_attr(any(segpool_asan, miri), ignore = "the tool stops the read itself")]
 fn only_the_first_word_of_a_free_chunk_is_written() {
-    let mut pool = Pool::with_sizes(32, 64, 0);
+    let (mut pool, _source) = watched(PoolConfig::new(32).next_size(64));
     let run = pool.malloc_run(64).unwrap();
     // SAFETY: the run is ours whenever it is written or read, and each part is freed once.
     unsafe {

@@ -104,6 +104,11 @@ impl AddressIndex {
         })
     }
 
+    /// Whether the source may have written to the chunk at `address`.
+    pub(crate) fn is_filled(&self, address: usize) -> bool {
+        self.block_of(address).is_none_or(|(block, _)| block.filled)
+    }
+
     /// Whether `address` is inside a retired chunk.
     pub(crate) fn is_retired(&self, address: usize) -> bool {
         self.block_of(address)
