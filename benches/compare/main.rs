@@ -17,6 +17,7 @@ mod plot;
 mod process;
 #[path = "../../examples/support/random.rs"]
 mod random;
+mod ranges;
 mod recipes;
 mod report;
 mod resident;
@@ -67,6 +68,9 @@ fn main() {
     }
     for section in &selected(sections, &options) {
         speed::report(section, &workers);
+    }
+    if options.select("Ranges") {
+        ranges::report();
     }
     resident::report(&options, &workers);
     if options.select(held::SECTION) {

@@ -10,6 +10,8 @@ const MOST_SAMPLES_A_LAUNCH: usize = 5;
 const SAMPLE_NANOSECONDS: f64 = 15e6;
 /// Slow rounds are steady, so a launch takes only the samples that fit in this time, or one.
 const LAUNCH_NANOSECONDS: f64 = 400e6;
+/// New lengths keep reaching pages that nothing has touched yet, for about this many rounds.
+const SETTLING_ROUNDS: u32 = 20;
 
 #[derive(Clone, Copy)]
 pub struct Score {
@@ -31,6 +33,10 @@ impl Launch {
         // The first round warms up; more of them find how many make a sample.
         let (mut rounds, mut elapsed) = (1, process.ask(&[1]));
         if elapsed < LAUNCH_NANOSECONDS / 2.0 {
+            elapsed = process.ask(&[1]);
+        }
+        if work.shape == "churn" && elapsed < LAUNCH_NANOSECONDS / 8.0 {
+            process.ask(&[SETTLING_ROUNDS]);
             elapsed = process.ask(&[1]);
         }
         while elapsed < SAMPLE_NANOSECONDS / 2.0 {

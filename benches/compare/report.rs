@@ -19,6 +19,7 @@ pub fn figure(value: f64) -> String {
 pub fn ratio(ours: f64, theirs: f64) -> String {
     match ours / theirs {
         ratio if !ratio.is_normal() => "–".into(),
+        ratio if ratio < 1e-4 => "< 1/10000".into(),
         ratio if ratio < 0.1 => format!("1/{:.0}", 1.0 / ratio),
         ratio => figure(ratio),
     }

@@ -41,7 +41,7 @@ fn refused_run(pool: &mut Pool) {
     assert!(pool.malloc_run_within_capacity(LONG).is_none());
 }
 
-const SCENARIOS: [(&str, Scenario); 10] = [
+const SCENARIOS: [(&str, Scenario); 11] = [
     (
         "`free_run`, then a run of 2",
         Runs(KEPT, |pool| taken(pool.malloc_run(2))),
@@ -70,6 +70,10 @@ const SCENARIOS: [(&str, Scenario); 10] = [
     (
         "`free_run` of every run, then `release_memory`",
         Runs(0, |pool| assert!(pool.release_memory())),
+    ),
+    (
+        "`SingletonBox` drops, then a run of 2",
+        Boxes(|pool| taken(pool.malloc_run(2))),
     ),
     (
         "`SingletonBox` drops, then an ordered run",

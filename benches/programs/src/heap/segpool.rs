@@ -6,5 +6,5 @@ use segpool::TwoLevelAllocator;
 static HEAP: TwoLevelAllocator = TwoLevelAllocator::new();
 
 pub fn trim() {
-    HEAP.release_memory();
+    HEAP.trim();
 }
