@@ -9,6 +9,7 @@
 //!
 //! Each contestant runs in a process of its own. They take turns, so drift hits all alike.
 
+mod fixed_heap;
 mod growth;
 mod held;
 mod measure;
@@ -71,6 +72,9 @@ fn main() {
     }
     if options.select("Ranges") {
         ranges::report();
+    }
+    if options.select("Fixed heap") {
+        fixed_heap::report();
     }
     resident::report(&options, &workers);
     if options.select(held::SECTION) {
