@@ -89,6 +89,19 @@ fn one_long_run_gets_its_own_block_and_many_share() {
 }
 
 #[test]
+fn many_small_blocks_do_not_make_a_long_runs_block_larger() {
+    let config = PoolConfig::new(8).next_size(4);
+    let (mut pool, source) = watched(config);
+    for _ in 0..100 {
+        take_runs(&mut pool, 1, 4);
+        pool.set_next_size(4);
+    }
+    source.take_events();
+    take_runs(&mut pool, 1, 50);
+    assert_eq!(granted(&source, config), [50]);
+}
+
+#[test]
 fn a_run_grown_a_chunk_at_a_time_copies_and_holds_little() {
     for (max_size, to) in [(256, 1000), (0, 1000), (1, 543), (0, 33)] {
         let mut pool = Pool::with_sizes(4096, 32, max_size);

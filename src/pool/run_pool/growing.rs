@@ -21,36 +21,44 @@ impl<A: UserAllocator> RunPool<A> {
         }
         // Without slack, the quick search would not find the run again once it is free.
         let roomy = self.raw.with_slack(length, align);
-        let mut request = Request {
-            wanted: wanted.max(self.share_of_long_runs(length)),
-            least: roomy,
-            align,
-        };
         let grown = self
             .make_room(roomy, length)
-            .then(|| self.supplied().grow_by(request, length));
+            .then(|| self.add_block(length, wanted, roomy, align));
         if align <= self.growth().align() {
             return grown?;
         }
-        request.least = length;
         (grown.flatten())
             .or_else(|| self.settled().take_any_aligned_run(length, align))
             .or_else(|| {
                 self.make_room(length, usize::MAX)
-                    .then(|| self.supplied().grow_by(request, length))?
+                    .then(|| self.add_block(length, wanted, length, align))?
             })
     }
 
-    /// The block that a run of `length` deserves. One long run gets just its own length, but if they
-    /// keep coming they share blocks, which at most double the pool.
-    fn share_of_long_runs(&self, length: usize) -> usize {
-        if length <= self.growth().next_size() {
-            return length;
+    /// Takes `length` chunks from a new block. One long run gets just its own length, but if they keep
+    /// coming they share blocks, which at most double the pool.
+    fn add_block(
+        &mut self,
+        length: usize,
+        mut wanted: usize,
+        least: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        let long = length > self.growth().next_size();
+        if long {
+            let most = self.raw.capacity().min(self.growth().doubling_cap());
+            wanted = wanted.max(length.saturating_mul(self.long_blocks).min(most));
         }
-        let share = length.saturating_mul(self.raw.block_count());
-        share
-            .min(self.raw.capacity())
-            .min(self.growth().doubling_cap())
+        let first = self.supplied().grow_by(
+            Request {
+                wanted,
+                least,
+                align,
+            },
+            length,
+        )?;
+        self.long_blocks += usize::from(long);
+        Some(first)
     }
 
     /// Returns the empty blocks of under `too_small` chunks, unless the limits would forbid a block
