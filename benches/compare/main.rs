@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! cargo bench --features allocator-api2
-//! cargo bench -- --quick "Plain runs" syn    one launch of the rows with one of these in their names
-//! cargo bench -- --against=316263f           today's times over that revision's
+//! cargo bench --bench compare -- --quick "Plain runs" syn    one launch of the rows so named
+//! cargo bench --bench compare -- --against=316263f           today's times over that revision's
 //! cargo bench --bench compare -- --help
 //! ```
 //!
@@ -48,6 +48,32 @@ fn selected(mut sections: Vec<Section>, options: &Options) -> Vec<Section> {
     sections
 }
 
+fn report(options: &Options) {
+    let workers: Workers = Workers::new(options);
+    let sections: Vec<Section> = rows::sections();
+    if let Some(revision) = options.against {
+        let sections = sections.into_iter().chain([growth::section()]).collect();
+        revision::report(revision, &selected(sections, options), &workers);
+        return revision::report_slowest(revision, options, &workers);
+    }
+    for section in &selected(sections, options) {
+        speed::report(section, &workers);
+    }
+    if options.select("Ranges") {
+        ranges::report();
+    }
+    if options.select("Fixed heap") {
+        fixed_heap::report();
+    }
+    resident::report(options, &workers);
+    if options.select(held::SECTION) {
+        held::report(&workers);
+    }
+    growth::report(options, &workers);
+    slowest::report(options);
+    stalls::report(options);
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     if let [flag, contestant, shape] = &arguments[..] {
@@ -60,27 +86,9 @@ fn main() {
         return;
     }
     let options: Options = Options::parse();
-    let workers: Workers = Workers::new(&options);
-    let sections: Vec<Section> = rows::sections();
-    if let Some(revision) = &options.against {
-        let sections = sections.into_iter().chain([growth::section()]).collect();
-        revision::report(revision, &selected(sections, &options), &workers);
-        return revision::report_slowest(revision, &options, &workers);
+    report(&options);
+    if !options.matched_a_row() {
+        eprintln!("No row has such a name; --list prints them.");
+        std::process::exit(2);
     }
-    for section in &selected(sections, &options) {
-        speed::report(section, &workers);
-    }
-    if options.select("Ranges") {
-        ranges::report();
-    }
-    if options.select("Fixed heap") {
-        fixed_heap::report();
-    }
-    resident::report(&options, &workers);
-    if options.select(held::SECTION) {
-        held::report(&workers);
-    }
-    growth::report(&options, &workers);
-    slowest::report(&options);
-    stalls::report(&options);
 }

@@ -1,11 +1,14 @@
 //! The command line.
 
+use std::cell::Cell;
+
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 pub struct Options {
     words: Vec<String>,
     exact: bool,
     list: bool,
+    matched: Cell<bool>,
     /// How often each contestant starts afresh, since memory layout differs each time.
     pub launches: usize,
     pub without: Vec<String>,
@@ -64,6 +67,7 @@ impl Options {
             words: all("WORD"),
             exact: matches.get_flag("exact"),
             list: matches.get_flag("list"),
+            matched: Cell::new(false),
             launches: if matches.get_flag("quick") { 1 } else { 5 },
             without: all("without"),
             against: matches.get_one("against").cloned(),
@@ -75,9 +79,14 @@ impl Options {
     pub fn select(&self, name: &str) -> bool {
         let matches = |word: &String| name == word || !self.exact && name.contains(word);
         let wanted: bool = self.words.is_empty() || self.words.iter().any(matches);
+        self.matched.set(self.matched.get() || wanted);
         if wanted && self.list {
             println!("{name}");
         }
         wanted && !self.list
+    }
+
+    pub fn matched_a_row(&self) -> bool {
+        self.matched.get()
     }
 }
