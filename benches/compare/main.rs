@@ -51,7 +51,7 @@ fn selected(mut sections: Vec<Section>, options: &Options) -> Vec<Section> {
 fn report(options: &Options) {
     let workers: Workers = Workers::new(options);
     let sections: Vec<Section> = rows::sections();
-    if let Some(revision) = options.against {
+    if let Some(revision) = &options.against {
         let sections = sections.into_iter().chain([growth::section()]).collect();
         revision::report(revision, &selected(sections, options), &workers);
         return revision::report_slowest(revision, options, &workers);
