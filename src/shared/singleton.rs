@@ -44,6 +44,7 @@ pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
     state: Locked<L, State<A>>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "there may be no heap")]
 enum State<A: UserAllocator> {
     /// The source is `None` only while it moves into the pool.
     Planned(PoolConfig, Option<A>),

@@ -58,10 +58,8 @@ fn a_trait_object_comes_back_from_a_raw_pointer() {
     let objects = ObjectPool::new();
     let raw = PoolBox::into_raw(unsize!(objects.construct(String::from("raw")), dyn Debug));
     // SAFETY: it is a `String`, which a box of this pool gave up.
-    assert_eq!(
-        *unsafe { PoolBox::from_raw(raw.cast::<String>(), &objects) },
-        "raw"
-    );
+    let text = unsafe { PoolBox::from_raw(raw.cast::<String>(), &objects) };
+    assert_eq!(PoolBox::into_inner(text), "raw");
     assert_eq!(objects.stats().in_use, 0);
 
     let pool = Rc::new(SingletonPool::new(8));
