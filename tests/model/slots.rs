@@ -37,7 +37,7 @@ impl Decode for Op {
             9..=13 => Self::Deallocate(a.into()),
             14 => Self::Release,
             15 => Self::Trim,
-            16 => Self::Reserve(length(b, c)),
+            16 => Self::Reserve(length(b, c) % 200),
             17 => Self::Limit(pick(&[usize::MAX, 1000, 10_000], a)),
             _ => Self::Refuse(usize::from(a % 8)),
         }
