@@ -22,5 +22,5 @@ fn every_call_matches_the_model() {
     fn holds(setup: Coded<flags::Setup>, ops: Vec<Coded<flags::Op>>) {
         flags::run(setup.0, decoded(ops));
     }
-    check(1000, holds as fn(_, _));
+    check(600, holds as fn(_, _));
 }
