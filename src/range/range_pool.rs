@@ -112,7 +112,8 @@ impl RangePool {
     /// Takes any `len` free units in a row. `None` if there are none, or if `len` is 0.
     ///
     /// O(1) if a range of that length was freed lately, else amortised O(log capacity). A pool that
-    /// is over nine tenths full compares up to 32 fits, which is slower but wastes less.
+    /// is over nine tenths full compares up to 32 fits. That wastes less, but can take tens of times
+    /// as long, so for speed grow the pool before then.
     #[inline]
     #[must_use = "the range stays taken until it is freed"]
     pub fn allocate(&mut self, len: usize) -> Option<Range<usize>> {
