@@ -45,6 +45,16 @@ fn memory_freed_in_one_size_serves_any_other() {
 }
 
 #[test]
+fn waiting_blocks_do_not_push_a_new_one_into_the_middle() {
+    let mut bytes = memory(64 << 10);
+    let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
+    let pieces = [(); 600].map(|()| Piece::take(&heap, layout(48, 8)).unwrap());
+    pieces.into_iter().for_each(Piece::give);
+    assert!(Piece::take(&heap, layout(100, 8)).is_some());
+    assert!(Piece::take(&heap, layout(60 << 10, 8)).is_some());
+}
+
+#[test]
 fn a_full_heap_shrinks_in_place_and_reuses_the_rest() {
     let mut bytes = memory(40 << 10);
     let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));

@@ -6,7 +6,7 @@ use crate::source::{Arena, Units};
 /// Each length up to this many units has a list of its own.
 const SHORT: u32 = 32;
 /// Longer blocks share this many lists, by a hash of their length.
-const SHARED: u32 = 32;
+const SHARED: u32 = 64;
 
 const SCRAMBLE: u64 = 0x9E37_79B9_7F4A_7C15;
 const UNSCRAMBLE: u64 = 0xF1DE_83E1_9937_733D;
@@ -30,12 +30,10 @@ pub(super) struct Lists {
 
 #[inline(always)]
 fn list_for(length: u32) -> usize {
-    let index = if length <= SHORT {
-        length.wrapping_sub(1) % SHORT
-    } else {
-        SHORT + (length.wrapping_mul(0x9E37_79B9) >> (u32::BITS - SHARED.ilog2()))
-    };
-    index as usize
+    let hash = length.wrapping_mul(0x9E37_79B9) >> (u32::BITS - SHARED.ilog2());
+    // With no branch, which a mix of short and long requests would mispredict.
+    let mask = u32::from(length > SHORT).wrapping_neg();
+    (length.wrapping_sub(1).min(SHORT) + (hash & mask)) as usize
 }
 
 /// Checked builds scramble an entry, so that whatever overwrites one reads back as nonsense.

@@ -10,9 +10,10 @@ use crate::fault::{CHECKED, Fault};
 use crate::source::{Arena, UNIT, Units};
 use crate::storage::shadow;
 
-/// While the lists hold over one part in `IDLE_SHARE` of the arena, up to `MERGE_AHEAD` of their
-/// blocks are merged before a new one goes on top, where it would cut into the longest gap.
+/// A new block on top cuts into the longest gap. So if the lists hold over one part in `IDLE_SHARE`
+/// of the arena, they are merged first: all of `FEW_BLOCKS`, or up to `MERGE_AHEAD` of more.
 const IDLE_SHARE: u32 = 32;
+const FEW_BLOCKS: u32 = 1024;
 const MERGE_AHEAD: u32 = 64;
 
 /// A heap in one stretch of memory. No layout that it sees has size 0.
@@ -77,9 +78,14 @@ impl Region {
         let length = Units::needed(layout);
         // SAFETY: the invariant on `lists`.
         unsafe { self.lists.evict(&mut self.arena, length as u32) };
-        if self.lists.units() > self.arena.units().count() / IDLE_SHARE {
+        let idle = self.lists.units() > self.arena.units().count() / IDLE_SHARE;
+        if idle && !self.arena.has_gap_below_top(length) {
+            let (most, enough) = match self.lists.blocks() {
+                ..=FEW_BLOCKS => (u32::MAX, usize::MAX),
+                _ => (MERGE_AHEAD, length),
+            };
             // SAFETY: the invariant on `lists`.
-            unsafe { self.lists.merge(&mut self.arena, MERGE_AHEAD, length) };
+            unsafe { self.lists.merge(&mut self.arena, most, enough) };
         }
         let start = self.arena.take(layout)?;
         // SAFETY: it has just been taken for this layout.

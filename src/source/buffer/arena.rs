@@ -61,6 +61,7 @@ impl Arena {
         (self.top - self.taken) as usize * UNIT + self.top_bytes()
     }
 
+    #[inline]
     pub(super) fn longest_gap(&self) -> usize {
         self.top_bytes().max(self.gaps.longest() as usize * UNIT)
     }
@@ -70,6 +71,7 @@ impl Arena {
         self.gaps.longest() as usize >= length
     }
 
+    #[inline]
     fn top_bytes(&self) -> usize {
         self.units().bytes(self.top, self.units().count())
     }

@@ -86,6 +86,7 @@ impl GapTree {
         self.units
     }
 
+    #[inline]
     pub(super) fn longest(&self) -> u32 {
         self.root().map_or(0, |root| root.length)
     }
@@ -194,6 +195,7 @@ impl GapTree {
         1 << (self.units.count() | 1).ilog2()
     }
 
+    #[inline]
     fn root(&self) -> Option<Node> {
         // SAFETY: the invariant on `root`.
         unsafe { self.read(self.root) }
@@ -231,6 +233,7 @@ impl GapTree {
 
     /// # Safety
     /// `end` is `NONE` or the end of a written node.
+    #[inline]
     unsafe fn read(&self, end: u32) -> Option<Node> {
         let last = end.checked_sub(1)?;
         // SAFETY: `write` has filled the node's last unit.
@@ -261,14 +264,11 @@ impl GapTree {
     fn write(&mut self, node: Node) {
         // Less one, a high link is still above the low one, and now is so even if it is `NONE`.
         let (low, high) = (node.children[LOW], node.children[HIGH].wrapping_sub(1));
-        let links = if node.length == 1 {
-            [high, low]
-        } else {
-            let seal = seal_of(node.end, node.length, [low, high]);
-            // SAFETY: the invariant on `Node`, which has a second unit.
-            unsafe { self.units.store(node.end - 2, [node.length, seal]) };
-            [low, high]
-        };
+        let is_long = node.length > 1;
+        let length = [node.length, seal_of(node.end, node.length, [low, high])];
+        // SAFETY: the invariant on `Node`. With one unit, the links then take the length's place.
+        unsafe { self.units.store(node.end - 1 - u32::from(is_long), length) };
+        let links = if is_long { [low, high] } else { [high, low] };
         // SAFETY: the invariant on `Node`.
         unsafe { self.units.store(node.end - 1, links) };
     }

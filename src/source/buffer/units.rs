@@ -32,6 +32,7 @@ impl Units {
     ///
     /// # Safety
     /// The bytes are valid for as long as the result or a copy of it is used.
+    #[inline]
     pub(crate) unsafe fn new(bytes: NonNull<[u8]>, hidden: bool) -> Self {
         let skipped = bytes.addr().get().wrapping_neg() % UNIT;
         let len = bytes.len().saturating_sub(skipped);
