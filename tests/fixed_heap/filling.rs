@@ -46,12 +46,17 @@ fn memory_freed_in_one_size_serves_any_other() {
 
 #[test]
 fn waiting_blocks_do_not_push_a_new_one_into_the_middle() {
-    let mut bytes = memory(64 << 10);
-    let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
-    let pieces = [(); 600].map(|()| Piece::take(&heap, layout(48, 8)).unwrap());
-    pieces.into_iter().for_each(Piece::give);
-    assert!(Piece::take(&heap, layout(100, 8)).is_some());
-    assert!(Piece::take(&heap, layout(60 << 10, 8)).is_some());
+    // A few blocks above one that stays in use, and any number in a heap with nothing in use.
+    for (count, size, stays) in [(600, 48, true), (3000, 8, false)] {
+        let mut bytes = memory(64 << 10);
+        let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
+        let pieces = (0..count).map(|_| Piece::take(&heap, layout(size, 8)).unwrap());
+        Vec::from_iter(pieces)
+            .drain(usize::from(stays)..)
+            .for_each(Piece::give);
+        assert!(Piece::take(&heap, layout(100, 8)).is_some());
+        assert!(Piece::take(&heap, layout(60 << 10, 8)).is_some());
+    }
 }
 
 #[test]

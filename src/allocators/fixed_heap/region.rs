@@ -75,6 +75,11 @@ impl Region {
     /// Cuts a new block from the arena.
     #[inline]
     pub(super) fn carve(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        if self.has_listed() && self.lists.blocks() == self.arena.blocks() {
+            self.lists = Lists::EMPTY;
+            // SAFETY: no block is in use, so all the units are free for a new arena.
+            self.arena = unsafe { Arena::new(self.arena.units()) };
+        }
         let length = Units::needed(layout);
         // SAFETY: the invariant on `lists`.
         unsafe { self.lists.evict(&mut self.arena, length as u32) };
