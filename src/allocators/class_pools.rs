@@ -1,6 +1,7 @@
 //! A pool for each size class, all on one source, which pass empty blocks to each other through it.
 
 use core::alloc::Layout;
+use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
 use super::reserve::{Clock, Countdown, Demand, Reserve, UNSHARED_BYTES};
@@ -13,8 +14,9 @@ use crate::{Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
 /// The chunks in a class's first block: as many as SGI refills a list with.
 const FIRST_BLOCK: usize = 20;
-/// Small enough that a few survivors of a spike pin little.
-const LARGEST_BLOCK_BYTES: usize = 256 << 10;
+/// Blocks double up to a sixteenth of their class, within these bounds. A few survivors of a spike
+/// then pin little, and many survivors do not each keep a page of bookkeeping resident.
+const BLOCK_BYTES: RangeInclusive<usize> = 256 << 10..=1 << 20;
 /// Fewer free bytes than this among a class's survivors are not worth the system calls.
 const LEAST_DISCARDED_UNASKED: usize = 2 << 20;
 
@@ -23,6 +25,8 @@ struct Class {
     pool: RawPool,
     /// Counted here because the pool's own count is not O(1).
     in_use: usize,
+    /// The most that `in_use` was before a free, since the class last lost a block.
+    high_water: usize,
     reserve: Reserve,
     /// The free bytes that the last trim has seen, and that are still free as far as is known.
     trimmed: usize,
@@ -120,31 +124,41 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
 
     /// Takes a chunk of `class` if one is free.
     #[inline]
-    pub(super) fn take_spare(&mut self, class: usize) -> Option<NonNull<u8>> {
+    fn take_spare(&mut self, class: usize) -> Option<NonNull<u8>> {
         let class = self.get_mut(class)?;
         class.pool.pop().inspect(|_| class.in_use += 1)
     }
 
-    /// Takes the `more` chunks that follow `chunk`, if they are all free, and returns the first.
-    ///
-    /// # Safety
-    /// `chunk` is what `take` or `take_spare` has just returned for `class`, and `more` is not 0.
+    /// Fills `places` with chunks of `class`, as far as any are free.
     #[cfg(feature = "std")]
-    pub(super) unsafe fn take_following(
-        &mut self,
-        class: usize,
-        chunk: NonNull<u8>,
-        more: usize,
-    ) -> Option<NonNull<u8>> {
-        let (size, class) = (size_of_class(class), self.get_mut(class)?);
-        // SAFETY: the caller's promise makes it a run of 1.
-        unsafe { class.pool.resize_run(chunk, 1, 1 + more) }.then(|| {
-            class.in_use += more;
-            class
-                .pool
-                .own_pointer(chunk)
-                .map_addr(|address| address.saturating_add(size))
-        })
+    #[inline]
+    pub(super) fn take_spares(&mut self, class: usize, places: &mut [Option<NonNull<u8>>]) {
+        if let Some(Class { pool, in_use, .. }) = self.get_mut(class) {
+            let spares = places.iter_mut().zip(core::iter::from_fn(|| pool.pop()));
+            *in_use += spares.map(|(place, chunk)| *place = Some(chunk)).count();
+        }
+    }
+
+    /// Takes `count` adjacent chunks of `class`, at least 2, unless that would pass over scattered
+    /// ones for memory that has never been touched.
+    #[cfg(feature = "std")]
+    pub(super) fn take_row(&mut self, class: usize, count: usize) -> Option<NonNull<u8>> {
+        let class = self.get_mut(class)?;
+        let used_before = class.high_water.saturating_sub(class.in_use);
+        let first = if used_before >= 4 * count {
+            class.pool.take_run(count)?
+        } else {
+            let lowest = class.pool.pop()?;
+            // SAFETY: it has just been taken, so it is a run of 1.
+            if !unsafe { class.pool.resize_run(lowest, 1, count) } {
+                // SAFETY: it has just been taken.
+                unsafe { class.pool.insert(lowest) };
+                return None;
+            }
+            class.pool.own_pointer(lowest)
+        };
+        class.in_use += count;
+        Some(first)
     }
 
     #[cold]
@@ -185,6 +199,8 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let growing = self.get_mut(class)?;
         let (chunks, bytes) = (growing.pool.capacity(), growing.held());
         let growth = growing.pool.growth_mut();
+        let largest = (bytes / 16).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end());
+        growth.set_max_size(largest / size_of_class(class));
         growth.set_chunk_limit(chunks.saturating_add(spare_chunks));
         growth.set_byte_limit(bytes.saturating_add(spare_bytes));
 
@@ -192,9 +208,15 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let grown = self.get_mut(class)?;
         let added = grown.held().saturating_sub(bytes);
         if grown.reserve.note_growth(added) {
+            let own = grown.reserve.earned();
+            let all = self
+                .iter()
+                .map(|class| class.reserve.earned())
+                .sum::<usize>()
+                - own;
             for other in (0..N).filter(|&other| other != class) {
                 if let Some(other) = self.get_mut(other) {
-                    other.reserve.fade(added);
+                    other.reserve.fade(added, all);
                 }
             }
         }
@@ -205,12 +227,12 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let size = size_of_class(class);
         let config = PoolConfig::new(size)
             .align(align_of_class(class))
-            .next_size(FIRST_BLOCK)
-            .max_size(LARGEST_BLOCK_BYTES / size);
+            .next_size(FIRST_BLOCK);
         let place = self.supply.source.malloc(Layout::new::<Class>())?.cast();
         let class = Class {
             pool: RawPool::new(or_panic(Growth::new(config))),
             in_use: 0,
+            high_water: 0,
             reserve: Reserve::NONE,
             trimmed: 0,
         };
@@ -267,6 +289,9 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let released = self.supplied(class)?.release_empty_blocks(keep);
         // Survivors keep their blocks, but not every page. The frees pay for the walk.
         let shedding = self.get_mut(class)?;
+        if released > 0 {
+            shedding.high_water = 0;
+        }
         shedding.trimmed = shedding.trimmed.min(shedding.free_bytes());
         let unwanted = (shedding.free_bytes() - shedding.trimmed).saturating_sub(keep);
         if demand != Demand::FirstLevel
@@ -302,22 +327,28 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         unsafe { self.check_in(class, chunk, 1).push(chunk) }
     }
 
-    /// Puts `count` adjacent chunks back in address order, so that the next batch is compact.
-    /// Scattered batches would have threads sharing cache lines.
+    /// Puts a chunk back in address order, so that the next batch is compact. Scattered batches
+    /// would have threads sharing cache lines.
+    ///
+    /// # Safety
+    /// As for `give`.
+    #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+    #[inline]
+    pub(super) unsafe fn give_in_order(&mut self, class: usize, chunk: NonNull<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.check_in(class, chunk, 1).insert(chunk) }
+    }
+
+    /// Like `give_in_order`, for `count` chunks from the address of `first`.
     ///
     /// # Safety
     /// As for `give`, for each of them. They lie `size_of_class(class)` apart, so a borrowed chunk,
     /// being longer, is alone.
-    #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+    #[cfg(feature = "std")]
     #[inline]
     pub(super) unsafe fn give_row(&mut self, class: usize, first: NonNull<u8>, count: usize) {
-        let pool = self.check_in(class, first, count);
-        match count {
-            // SAFETY: the caller's promise.
-            1 => unsafe { pool.insert(first) },
-            // SAFETY: the caller's promise; a block's trailer parts its chunks from the next block's.
-            _ => unsafe { pool.insert_run(first, count) },
-        }
+        // SAFETY: the caller's promise; a block's trailer parts its chunks from the next block's.
+        unsafe { self.check_in(class, first, count).insert_run(first, count) }
     }
 
     /// Counts chunks that were taken for `class` as free, and returns the pool that they go back to.
@@ -329,6 +360,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let owner = self
             .get_mut(owner)
             .unwrap_or_else(|| Fault::Foreign.report(first.addr().get()));
+        owner.high_water = owner.high_water.max(owner.in_use);
         // A double free is the pool's to report.
         owner.in_use = owner.in_use.wrapping_sub(count);
         &mut owner.pool

@@ -36,8 +36,8 @@ pub struct PoolAllocator;
 ///
 /// Up to 16 KiB come from 44 size classes in O(1): steps of 8 bytes up to 128, then four to each
 /// doubling. With `std` they pass through a cache for each thread, and take no lock until it is
-/// empty or full; a full one hands half its chunks back, at O(log blocks) each. Larger
-/// requests, and the pools' blocks, come from the global allocator.
+/// empty or full; a full one hands half its chunks back, at O(log blocks) each at most.
+/// Larger requests, and the pools' blocks, come from the global allocator.
 ///
 /// ```
 /// # #[cfg(feature = "allocator-api2")] {

@@ -7,6 +7,8 @@
 pub(super) const UNSHARED_BYTES: usize = 256 << 10;
 /// The most that a pool keeps while another one grows.
 const MOST_AGAINST_GROWTH: usize = 4 << 20;
+/// The most that a pool earns by taking back a loss of long ago.
+const MOST_EARNED_LATE: usize = 512 << 10;
 
 /// Counts down the frees after which a large request sets off another sharing.
 #[derive(Clone, Copy)]
@@ -47,7 +49,7 @@ pub(super) struct Reserve {
     earned: usize,
     /// Taken from the pool since it last grew.
     lost: usize,
-    /// When `lost` is forgotten.
+    /// When `lost` becomes long ago.
     deadline: Clock,
     /// The part of a loss that the pool is now taking back.
     owed: usize,
@@ -87,9 +89,12 @@ impl Reserve {
     /// The pool has no free chunk left.
     pub(super) fn note_shortage(&mut self, now: Clock) {
         let lost = core::mem::take(&mut self.lost);
-        if now <= self.deadline {
-            self.owed = self.owed.saturating_add(lost);
-        }
+        self.owed = match now <= self.deadline {
+            true => self.owed.saturating_add(lost),
+            false => self
+                .owed
+                .max(lost.min(MOST_EARNED_LATE.saturating_sub(self.earned))),
+        };
     }
 
     /// The pool grew by `bytes`. Returns whether that was new demand, and not a loss taken back.
@@ -102,8 +107,14 @@ impl Reserve {
         !retaken
     }
 
-    /// Another pool had new demand for `bytes`: the program is moving on.
-    pub(super) fn fade(&mut self, bytes: usize) {
-        self.earned = self.earned.saturating_sub(bytes);
+    pub(super) fn earned(&self) -> usize {
+        self.earned
+    }
+
+    /// Another pool had new demand for `bytes`, so the program is moving on. The pools that have
+    /// earned `all` between them give up that much, each its share.
+    pub(super) fn fade(&mut self, bytes: usize, all: usize) {
+        let share = self.earned as u128 * bytes.min(all) as u128 / all.max(1) as u128;
+        self.earned -= share as usize;
     }
 }

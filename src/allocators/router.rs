@@ -63,14 +63,33 @@ impl From<Option<NonNull<u8>>> for Resized {
     }
 }
 
-/// The part of an allocator that is its own. No layout that it sees has size 0, and every route is
-/// the one that it chose for that layout.
+/// The part of an allocator that is its own. Every route that it sees is the one that it chose
+/// for that layout.
 ///
 /// # Safety
 /// A layout always has the same route. Memory that any call returns fits the layout asked for, and
 /// stays valid until it is given back or the allocator and all its copies are gone.
 pub(super) unsafe trait Levels {
+    /// Whether it has the two `cached` calls. They are then all that is inlined.
+    const CACHES: bool = false;
+
+    /// Size 0 has no class if there are caches.
     fn route(&self, layout: Layout) -> Route;
+
+    /// Takes a chunk of `class` with no lock and no way to panic.
+    #[inline(always)]
+    fn take_cached(&self, _class: usize) -> Option<NonNull<u8>> {
+        None
+    }
+
+    /// Frees a chunk of `class` likewise, and returns whether it could.
+    ///
+    /// # Safety
+    /// It is a live allocation of that class, and if this succeeds is not used again.
+    #[inline(always)]
+    unsafe fn give_cached(&self, _class: usize, _: NonNull<u8>) -> bool {
+        false
+    }
 
     /// # Safety
     /// The size is not 0, and `route` is the layout's.
@@ -117,13 +136,33 @@ pub(super) unsafe trait Levels {
 }
 
 #[inline(always)]
-pub(super) fn allocate(levels: &impl Levels, layout: Layout) -> Option<NonNull<u8>> {
+pub(super) fn allocate<L: Levels>(levels: &L, layout: Layout) -> Option<NonNull<u8>> {
+    #[inline(never)]
+    fn out_of_line(levels: &impl Levels, layout: Layout) -> Option<NonNull<u8>> {
+        allocate_uncached(levels, layout)
+    }
+    if !L::CACHES {
+        return allocate_uncached(levels, layout);
+    }
+    if let Route::Class(class) = levels.route(layout) {
+        if let Some(start) = levels.take_cached(class) {
+            return Some(start);
+        }
+    }
+    out_of_line(levels, layout)
+}
+
+#[inline(always)]
+fn allocate_uncached(levels: &impl Levels, layout: Layout) -> Option<NonNull<u8>> {
     if layout.size() == 0 {
         return NonNull::new(ptr::without_provenance_mut(layout.align()));
     }
     // SAFETY: the size is not 0, and the route is the layout's.
-    without_unwinding(|| unsafe { levels.take(levels.route(layout), layout) })
-        .or_else(|| allocate_after_refusal(levels, layout))
+    without_unwinding(
+        #[inline(always)]
+        || unsafe { levels.take(levels.route(layout), layout) },
+    )
+    .or_else(|| allocate_after_refusal(levels, layout))
 }
 
 #[cold]
@@ -187,10 +226,32 @@ fn held(levels: &impl Levels, start: NonNull<u8>, layout: Layout) -> Held {
 /// # Safety
 /// `start` came from `levels` with this `layout`, and is not used again.
 #[inline(always)]
-pub(super) unsafe fn deallocate(levels: &impl Levels, start: NonNull<u8>, layout: Layout) {
+pub(super) unsafe fn deallocate<L: Levels>(levels: &L, start: NonNull<u8>, layout: Layout) {
+    #[inline(never)]
+    unsafe fn out_of_line(levels: &impl Levels, start: NonNull<u8>, layout: Layout) {
+        // SAFETY: the same contract.
+        unsafe { deallocate_uncached(levels, start, layout) }
+    }
+    match levels.route(layout) {
+        // SAFETY: the same contract.
+        _ if !L::CACHES => unsafe { deallocate_uncached(levels, start, layout) },
+        // SAFETY: the same contract.
+        Route::Class(class) if unsafe { levels.give_cached(class, start) } => {}
+        // SAFETY: the same contract.
+        _ => unsafe { out_of_line(levels, start, layout) },
+    }
+}
+
+/// # Safety
+/// As for `deallocate`.
+#[inline(always)]
+unsafe fn deallocate_uncached(levels: &impl Levels, start: NonNull<u8>, layout: Layout) {
     if layout.size() > 0 {
         // SAFETY: the caller's promise.
-        without_unwinding(|| unsafe { levels.give(held(levels, start, layout)) });
+        without_unwinding(
+            #[inline(always)]
+            || unsafe { levels.give(held(levels, start, layout)) },
+        );
     }
 }
 

@@ -42,8 +42,8 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<
         }
         match change {
             Change::SameClass(_) => Resized::To(self.own_pointer(held.start)),
-            // SAFETY: the caller's promise.
             Change::WithinFirstLevel => {
+                // SAFETY: the caller's promise.
                 unsafe { self.supply().realloc_large(held.start, new) }.into()
             }
             _ => Resized::NotTried,

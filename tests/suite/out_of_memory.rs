@@ -180,7 +180,7 @@ fn limits_cover_all_sizes_together() {
     // SAFETY: it is live.
     assert!(unsafe { allocator.realloc(large[0], bytes(10_000), 11_000) }.is_null());
     free(&allocator, &small, 128);
-    assert_eq!(exhaust(&allocator, 20_000).len(), 1);
+    assert_eq!(exhaust(&allocator, 15_000).len(), 1);
 
     let (allocator, _source) = with_budget(usize::MAX);
     allocator.set_chunk_limit(100);

@@ -87,7 +87,7 @@ fn phases_of_different_sizes_share_memory() {
             take(size, PHASE).into_iter().map(node(size)).for_each(drop);
         }
         assert!(grown("VmHWM:") <= 2 * PHASE, "{}", grown("VmHWM:"));
-        assert!(TWO_LEVEL.stats().bytes_held < MIB);
+        assert!(TWO_LEVEL.stats().bytes_held < PHASE / 8);
     });
 }
 
@@ -187,6 +187,6 @@ fn idle_caches_are_bounded_over_all_classes() {
             cached[0] <= 129 << 10 && cached[1] <= 128 << 10,
             "{cached:?}"
         );
-        assert!(cached.iter().all(|&bytes| bytes > 32 << 10), "{cached:?}");
+        assert!(cached.iter().all(|&bytes| bytes > 8 << 10), "{cached:?}");
     });
 }

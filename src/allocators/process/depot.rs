@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::courier::Courier;
 use crate::allocators::class_pools::ClassPools;
 use crate::allocators::reserve::{Countdown, Demand, Reserve, UNSHARED_BYTES};
-use crate::allocators::size_classes::{ALL_CLASSES, size_of_class};
+use crate::allocators::size_classes::{ALL_CLASSES, SGI_CLASSES, size_of_class};
 use crate::error::or_panic;
 use crate::pool::{Growth, RunPool};
 use crate::{PoolConfig, Stats};
@@ -155,46 +155,60 @@ impl Depot {
         }
     }
 
-    /// Takes an allocation of `class` if that needs no block.
+    /// Fills `places` with allocations of `class`, as far as that needs no block.
     #[cfg(feature = "std")]
     #[inline]
-    pub(super) fn take_spare(&mut self, class: usize) -> Option<NonNull<u8>> {
+    pub(super) fn take_spares(&mut self, class: usize, places: &mut [Option<NonNull<u8>>]) {
         match self {
-            Self::Classes(pools) => pools.take_spare(class),
+            Self::Classes(pools) => pools.take_spares(class, places),
             Self::Runs(runs) => {
-                let length = size_of_class(class).div_ceil(RUN_CHUNK);
-                runs.pool().malloc_run_within_capacity(length)
+                let (pool, length) = (runs.pool(), size_of_class(class).div_ceil(RUN_CHUNK));
+                let spares = core::iter::from_fn(|| pool.malloc_run_within_capacity(length));
+                places
+                    .iter_mut()
+                    .zip(spares)
+                    .for_each(|(place, run)| *place = Some(run));
             }
         }
     }
 
-    /// Takes the `more` allocations that follow `start`, if that is quick, and returns the first.
-    ///
-    /// # Safety
-    /// `start` is what `take` or `take_spare` has just returned for `class`, and `more` is not 0.
+    /// Takes `count` adjacent allocations of `class`, at least 2, if there is a good place for them.
     #[cfg(feature = "std")]
-    pub(super) unsafe fn take_following(
-        &mut self,
-        class: usize,
-        start: NonNull<u8>,
-        more: usize,
-    ) -> Option<NonNull<u8>> {
+    pub(super) fn take_row(&mut self, class: usize, count: usize) -> Option<NonNull<u8>> {
         match self {
-            // SAFETY: the caller's promise.
-            Self::Classes(pools) => unsafe { pools.take_following(class, start, more) },
+            Self::Classes(pools) => pools.take_row(class, count),
             Self::Runs(_) => None,
         }
     }
 
     /// # Safety
-    /// `first` starts `count` allocations of `class` in a row, which are not used again.
+    /// `start` is an allocation of `class`, and is not used again.
     #[inline]
-    pub(super) unsafe fn give(&mut self, class: usize, first: NonNull<u8>, count: usize) {
+    pub(super) unsafe fn give(&mut self, class: usize, start: NonNull<u8>) {
+        match self {
+            // Large chunks share few cache lines, and come back soon.
+            // SAFETY: the caller's promise.
+            Self::Classes(pools) if class >= SGI_CLASSES => unsafe { pools.give(class, start) },
+            // SAFETY: the caller's promise.
+            Self::Classes(pools) => unsafe { pools.give_in_order(class, start) },
+            // SAFETY: the caller's promise.
+            Self::Runs(runs) => unsafe { runs.give(start, size_of_class(class)) },
+        }
+    }
+
+    /// # Safety
+    /// `count` allocations of `class` lie in a row at the address of `first`, and are not used again.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) unsafe fn give_row(&mut self, class: usize, first: NonNull<u8>, count: usize) {
         match self {
             // SAFETY: the caller's promise.
             Self::Classes(pools) => unsafe { pools.give_row(class, first, count) },
-            // SAFETY: the caller's promise; adjacent runs make a run.
-            Self::Runs(runs) => unsafe { runs.give(first, count * size_of_class(class)) },
+            Self::Runs(runs) => {
+                let first = runs.pool().own_pointer(first);
+                // SAFETY: the caller's promise; adjacent runs make a run.
+                unsafe { runs.give(first, count * size_of_class(class)) }
+            }
         }
     }
 

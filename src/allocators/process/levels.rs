@@ -10,7 +10,10 @@ use super::courier::{Courier, Errands};
 use super::depot::{Depot, RUN_CHUNK, Runs};
 use super::fork_lock::ForkLocked;
 #[cfg(feature = "std")]
-use super::thread_cache::{Bin, Cache, Phase};
+use super::{
+    bin::Bin,
+    thread_cache::{Cache, Phase},
+};
 use crate::allocators::class_pools::ClassPools;
 use crate::allocators::router::{Change, Held, Levels, OomHandler, Resized, Route};
 use crate::allocators::size_classes::{ALL_CLASSES, SGI_CLASSES, class_of};
@@ -80,8 +83,7 @@ struct ThreadExit(ProcessWide);
 #[cfg(feature = "std")]
 impl Drop for ThreadExit {
     fn drop(&mut self) {
-        self.0
-            .settled(|_| self.0.with_cache(|cache| Some(cache.enter(Phase::Barred))));
+        self.0.settled(|_| self.0.with_cache(Cache::bar));
     }
 }
 
@@ -116,13 +118,13 @@ impl ProcessWide {
     /// Checked builds have no caches, so that every call reaches the depot's checks.
     #[cfg(feature = "std")]
     #[inline(always)]
-    fn with_cache<R>(self, action: impl FnOnce(&Cache) -> Option<R>) -> Option<R> {
+    fn with_cache<R>(self, action: impl FnOnce(&Cache) -> R) -> Option<R> {
         match self {
             _ if CHECKED => None,
-            Self::Arrays => ARRAY_CACHE.try_with(|cache| action(cache)).ok()?,
-            Self::Nodes => NODE_CACHE.try_with(|cache| action(cache)).ok()?,
+            Self::Arrays => ARRAY_CACHE.try_with(|cache| action(cache)).ok(),
+            Self::Nodes => NODE_CACHE.try_with(|cache| action(cache)).ok(),
             Self::TwoLevel if !cfg!(segpool_global_tls_destructors) => None,
-            Self::TwoLevel => TWO_LEVEL_CACHE.try_with(|cache| action(cache)).ok()?,
+            Self::TwoLevel => TWO_LEVEL_CACHE.try_with(|cache| action(cache)).ok(),
         }
     }
 
@@ -133,13 +135,13 @@ impl ProcessWide {
         self.with_cache(|cache| {
             (cache.phase() == Phase::Closed).then_some(())?;
             // Registering a destructor may allocate, and that must not come back here.
-            cache.enter(Phase::Barred);
+            cache.bar();
             let exit = match self {
                 Self::Arrays => &ARRAY_EXIT,
                 Self::Nodes => &NODE_EXIT,
                 Self::TwoLevel => &TWO_LEVEL_EXIT,
             };
-            exit.try_with(|_| cache.enter(Phase::Open)).ok()
+            exit.try_with(|_| cache.open()).ok()
         });
     }
 
@@ -184,26 +186,30 @@ impl ProcessWide {
     }
 
     /// Calls `action` under the lock, once this thread's cache has gone back to the depot.
-    fn settled<R>(self, mut action: impl FnMut(&mut Depot) -> Option<R>) -> Option<R> {
+    fn settled<R>(self, mut action: impl FnMut(&mut Depot) -> R) -> Option<R> {
         self.visit(false, |depot| {
-            self.empty_cache(depot);
-            action(depot)
+            // SAFETY: both are this allocator's.
+            #[cfg(feature = "std")]
+            self.with_cache(|cache| unsafe { cache.empty(depot) });
+            Some(action(depot))
         })
     }
 
-    #[cfg_attr(not(feature = "std"), expect(unused_variables))]
-    fn empty_cache(self, depot: &mut Depot) {
-        // SAFETY: `visit` lends this allocator's depot.
-        #[cfg(feature = "std")]
-        self.with_cache(|cache| Some(unsafe { cache.empty(depot) }));
+    /// Calls `action`, which needs no block, under the lock.
+    #[inline(always)]
+    fn update(self, mut action: impl FnMut(&mut Depot)) {
+        self.visit(false, |depot| {
+            action(depot);
+            Some(())
+        });
     }
 
     pub(in crate::allocators) fn release_memory(self) -> bool {
-        self.settled(|depot| Some(depot.release_memory())) == Some(true)
+        self.settled(Depot::release_memory) == Some(true)
     }
 
     pub(in crate::allocators) fn trim(self) -> usize {
-        self.settled(|_| Some(()));
+        self.settled(|_| ());
         let bytes = self.visit(true, |depot| Some(depot.trim()));
         // Blocks that went back earlier, and freed large allocations, are still resident there.
         #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
@@ -215,8 +221,7 @@ impl ProcessWide {
     }
 
     pub(in crate::allocators) fn stats(self) -> Stats {
-        self.settled(|depot| Some(depot.stats()))
-            .unwrap_or_default()
+        self.settled(Depot::stats).unwrap_or_default()
     }
 
     #[cfg(feature = "std")]
@@ -234,9 +239,7 @@ impl ProcessWide {
         self.visit(false, |depot| {
             // SAFETY: both are this allocator's.
             #[cfg(feature = "std")]
-            if let Some(taken) =
-                self.with_cache(|cache| Some(unsafe { cache.refill(depot, class) }))
-            {
+            if let Some(taken) = self.with_cache(|cache| unsafe { cache.refill(depot, class) }) {
                 return taken;
             }
             depot.take(class)
@@ -249,18 +252,25 @@ impl ProcessWide {
     #[inline(never)]
     unsafe fn give_to_depot(self, class: usize, start: NonNull<u8>) {
         #[cfg(feature = "std")]
-        self.open_cache();
-        self.visit(false, |depot| {
-            // SAFETY: the caller's promise, and both are this allocator's.
-            #[cfg(feature = "std")]
-            if self
-                .with_cache(|cache| Some(unsafe { cache.overflow(depot, class, start) }))
-                .is_some()
+        {
+            self.open_cache();
+            // SAFETY: the caller's promise.
+            if self.with_cache(|cache| unsafe { cache.widen_and_push(class, start) }) == Some(true)
             {
-                return Some(());
+                return;
+            }
+        }
+        self.update(|depot| {
+            #[cfg(feature = "std")]
+            {
+                // SAFETY: the caller's promise, and both are this allocator's.
+                let overflow = |cache: &Cache| unsafe { cache.overflow(depot, class, start) };
+                if self.with_cache(overflow).is_some() {
+                    return;
+                }
             }
             // SAFETY: the caller's promise.
-            Some(unsafe { depot.give(class, start, 1) })
+            unsafe { depot.give(class, start) }
         });
     }
 
@@ -276,9 +286,7 @@ impl ProcessWide {
     #[inline(never)]
     unsafe fn give_run(self, start: NonNull<u8>, bytes: usize) {
         // SAFETY: the caller's promise.
-        self.visit(false, |depot| {
-            Some(unsafe { depot.runs().give(start, bytes) })
-        });
+        self.update(|depot| unsafe { depot.runs().give(start, bytes) });
     }
 
     /// # Safety
@@ -290,7 +298,7 @@ impl ProcessWide {
             self.with_cache(|cache| {
                 let end = |bytes: usize| start.addr().get() + bytes.next_multiple_of(RUN_CHUNK);
                 // SAFETY: both are this allocator's.
-                Some(unsafe { cache.vacate(depot, end(bytes), end(new.size())) })
+                unsafe { cache.vacate(depot, end(bytes), end(new.size())) }
             });
             // SAFETY: the caller's promise.
             unsafe { depot.runs().resize(start, bytes, new) }
@@ -313,11 +321,11 @@ impl ProcessWide {
         #[cold]
         #[inline(never)]
         fn share(allocator: ProcessWide) {
-            allocator.visit(false, |depot| {
+            allocator.update(|depot| {
                 // SAFETY: both are this allocator's.
                 #[cfg(feature = "std")]
-                allocator.with_cache(|cache| Some(unsafe { cache.empty_draining_bins(depot) }));
-                Some(depot.share_news())
+                allocator.with_cache(|cache| unsafe { cache.empty_draining_bins(depot) });
+                depot.share_news();
             });
         }
         if self.shared().news.0.load(Relaxed) {
@@ -336,6 +344,21 @@ fn as_run(layout: Layout) -> Option<Layout> {
 // SAFETY: the route depends on the layout alone. A class's allocations have its size and alignment,
 // or in a pool of runs those of `RUN_CHUNK`s, and the statics live for ever.
 unsafe impl Levels for ProcessWide {
+    const CACHES: bool = cfg!(feature = "std");
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    fn take_cached(&self, class: usize) -> Option<NonNull<u8>> {
+        self.with_cache(|cache| cache.pop(class))?
+    }
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    unsafe fn give_cached(&self, class: usize, start: NonNull<u8>) -> bool {
+        // SAFETY: the caller's promise.
+        self.with_cache(|cache| unsafe { cache.push(class, start) }) == Some(true)
+    }
+
     #[inline(always)]
     fn route(&self, layout: Layout) -> Route {
         let class = match self {
@@ -356,13 +379,7 @@ unsafe impl Levels for ProcessWide {
     #[inline(always)]
     unsafe fn take(&self, route: Route, layout: Layout) -> Option<NonNull<u8>> {
         match route {
-            Route::Class(class) => {
-                #[cfg(feature = "std")]
-                if let Some(start) = self.with_cache(|cache| cache.pop(class)) {
-                    return Some(start);
-                }
-                self.take_from_depot(class)
-            }
+            Route::Class(class) => self.take_from_depot(class),
             Route::Run => self.take_run(layout),
             Route::FirstLevel => {
                 self.share_news();
@@ -387,21 +404,12 @@ unsafe impl Levels for ProcessWide {
     unsafe fn give(&self, held: Held) {
         let Held { start, layout, .. } = held;
         match held.route {
-            Route::Class(class) => {
-                // SAFETY: the caller's promise.
-                #[cfg(feature = "std")]
-                if self.with_cache(|cache| Some(unsafe { cache.push(class, start, 1) }))
-                    == Some(true)
-                {
-                    return;
-                }
-                // SAFETY: the caller's promise.
-                unsafe { self.give_to_depot(class, start) }
-            }
+            // SAFETY: the caller's promise.
+            Route::Class(class) => unsafe { self.give_to_depot(class, start) },
             // SAFETY: the caller's promise.
             Route::Run => unsafe { self.give_run(start, layout.size()) },
-            // SAFETY: the caller's promise.
             Route::FirstLevel => {
+                // SAFETY: the caller's promise.
                 on_first_level!(self, |source| unsafe { source.free(start, layout) })
             }
         }

@@ -1,25 +1,33 @@
 //! A thread's own free lists, which spare it the lock.
 //!
-//! A cache is only ever touched by its thread. Its slow steps run under the depot's lock, where
+//! A cache is only ever touched by its thread. It lends its total to its bins as they need it, so the
+//! fast paths look at one bin alone. Its trades with the depot run under the depot's lock, where
 //! nothing can call the allocator.
 
-use core::cell::{Cell, UnsafeCell};
+use core::cell::Cell;
 use core::ptr::NonNull;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::bin::{self, Bin};
 use super::depot::Depot;
-use crate::SimpleSegregatedStorage;
+use super::rows::for_each_row;
 use crate::allocators::size_classes::size_of_class;
-use crate::storage::{Links, shadow};
 
-/// The most that a thread keeps over all classes, and of any one.
-const CACHE_BYTES: isize = 128 << 10;
-const BIN_BYTES: isize = 64 << 10;
-/// What a refill fetches, within `BATCH` allocations.
-const BATCH_BYTES: usize = 4 << 10;
+/// The most that a thread keeps over all classes.
+const CACHE_BYTES: usize = 128 << 10;
+/// So many caches start with their bins at full size. The rest start small, so that a crowd of
+/// threads that do little keeps little.
+const ROOMY_CACHES: usize = 32;
+/// The most allocations in a refill.
 const BATCH: usize = 128;
-/// How far a bin shrinks, in allocations, while it only takes in scattered ones. Each of them would
-/// keep a page and a block from going back.
-const FEWEST_SCATTERED: isize = 32;
+/// The room that a full cache makes, beyond what it needs.
+const EVICTED_BYTES: usize = 16 << 10;
+const EVICTIONS_A_HALVING: u8 = 128;
+/// Fewer allocations than this are traded one by one.
+const FEWEST_IN_ROWS: usize = 8;
+const CACHE_LINE: usize = 64;
+
+static OPEN_CACHES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
@@ -30,64 +38,27 @@ pub(super) enum Phase {
     Barred,
 }
 
-/// The free allocations of one class.
-pub(super) struct Bin {
-    /// Invariant: has only allocations of this bin's class, which the depot counts as in use. It is
-    /// borrowed only for one call of its own.
-    free: UnsafeCell<SimpleSegregatedStorage>,
-    /// The bytes that it may still take.
-    room: Cell<isize>,
-    /// Its room when it is empty.
-    limit: Cell<isize>,
-}
-
-impl Bin {
-    #[inline(always)]
-    fn with_list<R>(&self, action: impl FnOnce(&mut SimpleSegregatedStorage) -> R) -> R {
-        // SAFETY: the invariant on `free`.
-        action(unsafe { &mut *self.free.get() })
-    }
-
-    fn bytes(&self) -> isize {
-        self.limit.get() - self.room.get()
-    }
-
-    fn set_limit(&self, limit: isize) {
-        self.room.set(limit - self.bytes());
-        self.limit.set(limit);
-    }
-}
-
 /// A bin for each class. Whoever passes it a depot passes the same one every time.
-#[repr(C)]
 pub(super) struct Cache<Bins: ?Sized = [Bin]> {
-    /// The bytes that it may still take; 0 unless it is open.
-    room: Cell<isize>,
-    /// A bit for each bin that has overflowed since its last refill.
-    draining: Cell<u64>,
+    /// The bytes that no bin has been lent; 0 unless it is open.
+    unlent: Cell<usize>,
     phase: Cell<Phase>,
+    /// How often it has been full, modulo `EVICTIONS_A_HALVING`.
+    evictions: Cell<u8>,
     bins: Bins,
 }
 
 impl<const N: usize> Cache<[Bin; N]> {
     pub(super) const fn new() -> Self {
-        const fn bin(class: usize) -> Bin {
-            let list = SimpleSegregatedStorage::with_links(size_of_class(class), Links::Guarded);
-            Bin {
-                free: UnsafeCell::new(list),
-                room: Cell::new(BIN_BYTES),
-                limit: Cell::new(BIN_BYTES),
-            }
-        }
-        let (mut bins, mut class) = ([const { bin(0) }; N], 0);
+        let (mut bins, mut class) = ([const { Bin::new(0) }; N], 0);
         while class < N {
-            bins[class] = bin(class);
+            bins[class] = Bin::new(size_of_class(class));
             class += 1;
         }
         Self {
-            room: Cell::new(0),
-            draining: Cell::new(0),
+            unlent: Cell::new(0),
             phase: Cell::new(Phase::Closed),
+            evictions: Cell::new(0),
             bins,
         }
     }
@@ -98,51 +69,75 @@ impl Cache {
         self.phase.get()
     }
 
-    /// Moves an empty cache to `phase`.
-    pub(super) fn enter(&self, phase: Phase) {
-        self.phase.set(phase);
-        self.room
-            .set(if phase == Phase::Open { CACHE_BYTES } else { 0 });
+    /// Lets it take allocations. Something must `bar` it before the thread ends.
+    pub(super) fn open(&self) {
+        self.phase.set(Phase::Open);
+        self.unlent.set(CACHE_BYTES);
+        if OPEN_CACHES.fetch_add(1, Relaxed) < ROOMY_CACHES {
+            self.bins
+                .iter()
+                .for_each(|bin| bin.raise_limit(bin::MOST_BYTES));
+        }
+    }
+
+    /// Has an empty cache take no more.
+    pub(super) fn bar(&self) {
+        self.bins.iter().for_each(|bin| self.recall(bin));
+        self.unlent.set(0);
+        if self.phase.replace(Phase::Barred) == Phase::Open {
+            OPEN_CACHES.fetch_sub(1, Relaxed);
+        }
     }
 
     #[inline(always)]
     pub(super) fn pop(&self, class: usize) -> Option<NonNull<u8>> {
-        let bin = self.bins.get(class)?;
-        let (start, size) = bin.with_list(|list| Some((list.malloc()?, list.alloc_size())))?;
-        bin.room.set(bin.room.get() + size as isize);
-        self.room.set(self.room.get() + size as isize);
-        shadow::reveal(start, size);
-        Some(start)
+        self.bins.get(class)?.pop()
     }
 
-    /// Returns whether there was room.
+    /// Returns whether the bin had room.
     ///
     /// # Safety
-    /// `first` starts `count` allocations of `class` in a row. If this succeeds they are not used
-    /// again.
+    /// `start` is an allocation of `class`, and if this succeeds is not used again.
     #[inline(always)]
-    pub(super) unsafe fn push(&self, class: usize, first: NonNull<u8>, count: usize) -> bool {
-        let Some(bin) = self.bins.get(class) else {
-            return false;
-        };
-        let bytes = count * bin.with_list(|list| list.alloc_size());
-        let (in_bin, in_cache) = (
-            bin.room.get() - bytes as isize,
-            self.room.get() - bytes as isize,
-        );
-        if (in_bin | in_cache) < 0 {
-            return false;
+    pub(super) unsafe fn push(&self, class: usize, start: NonNull<u8>) -> bool {
+        let roomy = self.bins.get(class).filter(|bin| bin.room() >= bin.size());
+        // SAFETY: the caller's promise.
+        roomy.map(|bin| unsafe { bin.push(start, 1) }).is_some()
+    }
+
+    /// Like `push`, but first lends the bin more, if it may have it and others can spare it.
+    ///
+    /// # Safety
+    /// As for `push`.
+    #[inline]
+    pub(super) unsafe fn widen_and_push(&self, class: usize, start: NonNull<u8>) -> bool {
+        let bin = &self.bins[class];
+        if bin.allowance() >= bin.size() {
+            self.recall(bin);
+            let unlent = self.gather(bin.size());
+            self.lend(bin, (unlent / 4).max(bin.size()).min(bin.allowance()));
         }
-        bin.room.set(in_bin);
-        self.room.set(in_cache);
-        shadow::hide(first, bytes);
-        match count {
-            // SAFETY: the caller's promise upholds the invariant on `free`.
-            1 => bin.with_list(|list| unsafe { list.free(first) }),
-            // SAFETY: as above.
-            _ => bin.with_list(|list| unsafe { list.free_n(first, count) }),
+        // SAFETY: the same contract.
+        unsafe { self.push(class, start) }
+    }
+
+    fn recall(&self, bin: &Bin) {
+        self.unlent.set(self.unlent.get() + bin.recall());
+    }
+
+    /// Returns what is unlent, after recalling every bin's room if that is less than `wanted`.
+    fn gather(&self, wanted: usize) -> usize {
+        if self.unlent.get() < wanted {
+            self.unlent
+                .set(self.unlent.get() + self.bins.iter().map(Bin::recall).sum::<usize>());
         }
-        true
+        self.unlent.get()
+    }
+
+    fn lend(&self, bin: &Bin, most: usize) {
+        let bytes = most.min(self.unlent.get());
+        self.unlent.set(self.unlent.get() - bytes);
+        bin.lend(bytes);
     }
 
     /// Takes an allocation from the depot, and with it a batch for the bin.
@@ -150,42 +145,51 @@ impl Cache {
     /// # Safety
     /// `depot` is this cache's.
     pub(super) unsafe fn refill(&self, depot: &mut Depot, class: usize) -> Option<NonNull<u8>> {
-        let first = depot.take_spare(class).or_else(|| {
+        let (size, bin) = (size_of_class(class), &self.bins[class]);
+        let bytes = bin.plan_refill();
+        if bytes >= 2 * size && bin.bytes() == 0 {
+            if bin.room() < bytes {
+                self.lend(bin, (bytes - bin.room()).min(self.gather(bytes) / 4));
+            }
+            // SAFETY: the caller's promise, and the bin has room.
+            unsafe { self.fetch(depot, class, (bytes.min(bin.room()) / size).min(BATCH)) };
+        }
+        let mut spare = [bin.pop()];
+        if spare[0].is_none() {
+            depot.take_spares(class, &mut spare);
+        }
+        spare[0].or_else(|| {
             // SAFETY: the caller's promise.
             unsafe { self.empty_draining_bins(depot) };
             depot.take(class)
-        })?;
+        })
+    }
+
+    /// Moves up to `count` free allocations into the bin.
+    ///
+    /// # Safety
+    /// `depot` is this cache's, and the bin has room for them.
+    unsafe fn fetch(&self, depot: &mut Depot, class: usize, count: usize) {
         let (size, bin) = (size_of_class(class), &self.bins[class]);
-        self.draining.set(self.draining.get() & !(1 << class));
-        bin.set_limit(BIN_BYTES);
-        let wanted = ((BATCH_BYTES - 1) / size).min(BATCH);
-        if self.phase() != Phase::Open || wanted == 0 || bin.bytes() > 0 {
-            return Some(first);
-        }
-        if self.room.get() < BATCH_BYTES as isize {
-            // SAFETY: the caller's promise.
-            unsafe { self.halve(depot) };
-        }
-        // Both the bin and the cache now have room for a batch.
-        // SAFETY: it has just been taken.
-        if let Some(row) = unsafe { depot.take_following(class, first, wanted) } {
-            // SAFETY: so have these.
-            unsafe { self.push(class, row, wanted) };
-            return Some(first);
+        let row = (count >= FEWEST_IN_ROWS).then(|| depot.take_row(class, count));
+        if let Some(row) = row.flatten() {
+            // SAFETY: they have just been taken for this class.
+            unsafe { bin.push(row, count) };
+            if bin.is_streaming() {
+                // The next batch most likely follows, and its links will be written.
+                for offset in (count * size..2 * count * size).step_by(size.max(CACHE_LINE)) {
+                    prefetch(row.as_ptr().wrapping_add(offset));
+                }
+            }
+            return;
         }
         let mut batch = [None; BATCH];
-        for place in &mut batch[..wanted] {
-            *place = depot.take_spare(class);
-            if place.is_none() {
-                break;
-            }
-        }
+        depot.take_spares(class, &mut batch[..count]);
         // Backwards, so that they leave the bin in the order they left the depot.
-        for &start in batch[..wanted].iter().rev().flatten() {
+        for &start in batch[..count].iter().rev().flatten() {
             // SAFETY: it has just been taken for this class.
-            unsafe { self.push(class, start, 1) };
+            unsafe { bin.push(start, 1) };
         }
-        Some(first)
     }
 
     /// Frees `start`, for which there was no room, and makes room for the next.
@@ -193,60 +197,68 @@ impl Cache {
     /// # Safety
     /// `depot` is this cache's, and `start` an allocation of `class` that is not used again.
     pub(super) unsafe fn overflow(&self, depot: &mut Depot, class: usize, start: NonNull<u8>) {
-        let (size, bin) = (size_of_class(class) as isize, &self.bins[class]);
-        if bin.room.get() < size {
-            let bytes = bin.bytes() / 2;
+        let bin = &self.bins[class];
+        if bin.allowance() < bin.size() {
             // SAFETY: the caller's promise.
-            let rows = unsafe { self.give_back(depot, class, bytes) } as isize;
-            let again = self.draining.replace(self.draining.get() | 1 << class) & 1 << class != 0;
-            let scattered = rows * size > bytes / 8 * 7;
-            if again && scattered && bin.limit.get() / 2 >= FEWEST_SCATTERED * size {
-                bin.set_limit(bin.limit.get() / 2);
-            }
+            unsafe { self.give_back(depot, class, bin.plan_overflow()) };
         } else if self.phase() == Phase::Open {
             // SAFETY: the caller's promise.
-            unsafe { self.halve(depot) };
+            unsafe { self.evict(depot, bin.size()) };
         }
         // SAFETY: the caller's promise.
-        if !unsafe { self.push(class, start, 1) } {
+        if !unsafe { self.widen_and_push(class, start) } {
             // SAFETY: the caller's promise.
-            unsafe { depot.give(class, start, 1) };
+            unsafe { depot.give(class, start) };
         }
     }
 
-    /// Gives at least `bytes` bytes of `class` back, if it has them. Returns in how many rows.
+    /// Gives at least `bytes` bytes of `class` back, if it has them.
     ///
     /// # Safety
     /// `depot` is this cache's.
-    unsafe fn give_back(&self, depot: &mut Depot, class: usize, bytes: isize) -> usize {
+    unsafe fn give_back(&self, depot: &mut Depot, class: usize, bytes: usize) {
         let (size, bin) = (size_of_class(class), &self.bins[class]);
-        let enough = bin.room.get().saturating_add(bytes);
-        let next = || (bin.room.get() < enough).then(|| self.pop(class))?;
-        let (mut rows, mut pending) = (0, next());
-        while let Some(mut first) = pending {
-            let mut count = 1;
-            loop {
-                pending = next();
-                match pending {
-                    Some(below) if below.addr().get() + size == first.addr().get() => first = below,
-                    Some(above) if above.addr().get() == first.addr().get() + count * size => {}
-                    _ => break,
-                }
-                count += 1;
-            }
-            // SAFETY: the caller's promise, and the invariant on `free`.
-            unsafe { depot.give(class, first, count) };
-            rows += 1;
+        if bytes == 0 {
+            return;
         }
-        rows
+        let (count, mut rows) = (bytes.min(bin.bytes()).div_ceil(size), 0);
+        let starts = core::iter::from_fn(|| bin.pop()).take(count);
+        if count >= FEWEST_IN_ROWS && bin.expects_rows() {
+            for_each_row(starts, size, |first, count, stray| {
+                rows += 1;
+                match stray {
+                    // SAFETY: the caller's promise; a bin has allocations of its class.
+                    true => unsafe { depot.give(class, first) },
+                    // SAFETY: as above.
+                    false => unsafe { depot.give_row(class, first, count) },
+                }
+            });
+        } else {
+            // SAFETY: the caller's promise; a bin has allocations of its class.
+            starts.for_each(|start| unsafe { depot.give(class, start) });
+        }
+        if rows > count / 4 {
+            bin.note_scattered();
+        }
+        self.recall(bin);
     }
 
+    /// Makes room for `size` bytes and more. Each allocation costs the same to give back, so the
+    /// largest go first. Now and then every bin is halved, lest idle ones keep their share for ever.
+    ///
     /// # Safety
     /// `depot` is this cache's.
-    unsafe fn halve(&self, depot: &mut Depot) {
-        for (class, bin) in self.bins.iter().enumerate() {
-            // SAFETY: the caller's promise.
-            unsafe { self.give_back(depot, class, bin.bytes() / 2) };
+    unsafe fn evict(&self, depot: &mut Depot, size: usize) {
+        self.evictions
+            .set((self.evictions.get() + 1) % EVICTIONS_A_HALVING);
+        for (class, bin) in self.bins.iter().enumerate().rev() {
+            if self.evictions.get() != 1 && self.unlent.get() >= size + EVICTED_BYTES {
+                break;
+            }
+            if bin.bytes() > 0 {
+                // SAFETY: the caller's promise.
+                unsafe { self.give_back(depot, class, bin.bytes() / 2) };
+            }
         }
     }
 
@@ -256,19 +268,21 @@ impl Cache {
     /// # Safety
     /// `depot` is this cache's.
     pub(super) unsafe fn empty_draining_bins(&self, depot: &mut Depot) {
-        let draining = self.draining.take();
-        for class in (0..self.bins.len()).filter(|class| draining & 1 << class != 0) {
-            // SAFETY: the caller's promise.
-            unsafe { self.give_back(depot, class, isize::MAX) };
+        for (class, bin) in self.bins.iter().enumerate() {
+            if bin.is_draining() {
+                // SAFETY: the caller's promise.
+                unsafe { self.give_back(depot, class, bin.bytes()) };
+            }
         }
     }
 
     /// # Safety
     /// `depot` is this cache's.
     pub(super) unsafe fn empty(&self, depot: &mut Depot) {
-        self.draining.set(u64::MAX);
-        // SAFETY: the caller's promise.
-        unsafe { self.empty_draining_bins(depot) };
+        for (class, bin) in self.bins.iter().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe { self.give_back(depot, class, bin.bytes()) };
+        }
     }
 
     /// Gives back what lies in a row from `address`, which a run wants to grow into, up to `limit`.
@@ -278,12 +292,21 @@ impl Cache {
     /// `depot` is this cache's.
     pub(super) unsafe fn vacate(&self, depot: &mut Depot, address: usize, limit: usize) {
         for (class, bin) in self.bins.iter().enumerate() {
-            let first = bin.with_list(|list| list.first());
+            let first = bin.first();
             if address < limit && first.is_some_and(|first| first.addr().get() == address) {
-                let bytes = (limit - address).min(BATCH_BYTES) as isize;
+                let bytes = limit - address;
                 // SAFETY: the caller's promise.
                 unsafe { self.give_back(depot, class, bytes) };
             }
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    // SAFETY: every x86-64 has SSE, and a prefetch accesses nothing.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse", not(miri)))]
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
