@@ -4,7 +4,7 @@ use core::fmt;
 use core::ops::Range;
 
 use super::range_error::RangeError;
-use super::recent::Recent;
+use super::recent::{self, Recent};
 use super::space::Space;
 use super::table::heap_grants;
 use super::taken::Taken;
@@ -17,6 +17,12 @@ const MAX_CAPACITY: usize = isize::MAX as usize;
 /// Growth reserves one unit more for this many. The tables take up to 2.76 bits for each unit
 /// reserved, so they stay within 3 for each unit of capacity.
 const SPARE_ONE_IN: usize = 16;
+
+/// A pool is crowded when less than one unit in this many is free.
+const CROWDED_ONE_IN: usize = 11;
+
+/// The fits that a crowded pool compares for a length that has no list.
+const CHOICES: usize = 8;
 
 /// Up to this many units, reading their bits is quicker than asking the index.
 const LONGEST_SCAN: usize = 1 << 14;
@@ -112,8 +118,8 @@ impl RangePool {
     /// Takes any `len` free units in a row. `None` if there are none, or if `len` is 0.
     ///
     /// O(1) if a range of that length was freed lately, else amortised O(log capacity). A pool that
-    /// is over nine tenths full compares up to 32 fits. That wastes less, but can take tens of times
-    /// as long, so for speed grow the pool before then.
+    /// is over nine tenths full looks for closer fits. That wastes less, but takes a few times as
+    /// long, so for speed grow the pool before then.
     #[inline]
     #[must_use = "the range stays taken until it is freed"]
     pub fn allocate(&mut self, len: usize) -> Option<Range<usize>> {
@@ -124,23 +130,30 @@ impl RangePool {
 
     fn take_unlisted(&mut self, len: usize) -> Option<usize> {
         self.could_hold(len)?;
+        if self.is_crowded() {
+            return self.take_close_fit(len);
+        }
         if let Some(longer) = self.recent.pop_longer(len) {
             self.space.insert(longer.start + len..longer.end);
             return Some(longer.start);
         }
-        // First fit would refuse when about 93% full. So a crowded pool pays to compare fits, and
-        // more for short ranges, where that leads to exact ones.
-        let choices = match self.capacity() / self.available() {
-            17.. if len <= 64 => {
-                self.settle();
-                32
-            }
-            11.. => 8,
-            _ => 1,
-        };
+        self.space.take_lowest(len).or_else(|| {
+            self.settle();
+            self.space.take_lowest(len)
+        })
+    }
+
+    #[inline(never)]
+    fn take_close_fit(&mut self, len: usize) -> Option<usize> {
+        if let Some(longer) = self.recent.pop_nearest(len) {
+            self.put_back(longer.start + len..longer.end);
+            return Some(longer.start);
+        }
+        // The lists have had the close fits of the lengths that they cover.
+        let choices = if self.recent.covers(len) { 1 } else { CHOICES };
         self.space.take_tightest(len, choices).or_else(|| {
             self.settle();
-            self.space.take_tightest(len, choices)
+            self.space.take_tightest(len, CHOICES)
         })
     }
 
@@ -235,10 +248,48 @@ impl RangePool {
         if !self.taken.remove_as_inserted(start, len) {
             self.remove_reshaped(range.clone())?;
         }
-        if !self.recent.push(start, len) {
-            self.space.insert(range);
+        if self.is_crowded() {
+            self.put_back_merged(range);
+        } else {
+            self.put_back(range);
         }
         Ok(())
+    }
+
+    /// Gives a place to units that have none.
+    #[inline(always)]
+    fn put_back(&mut self, range: Range<usize>) {
+        if !self.recent.push(range.start, range.end - range.start) {
+            self.space.insert(range);
+        }
+    }
+
+    /// Like `put_back`, but first joins the free units on each side, if they are in one place.
+    #[inline(never)]
+    fn put_back_merged(&mut self, mut range: Range<usize>) {
+        if self.recent.covers(range.len()) {
+            let gap = self.taken.gap_around(range.clone(), recent::LONGEST);
+            let end = gap.end.min(self.capacity());
+            if self.withdraw(gap.start..range.start) {
+                range.start = gap.start;
+            }
+            if self.withdraw(range.end..end) {
+                range.end = end;
+            }
+        }
+        self.put_back(range);
+    }
+
+    /// Leaves `range` without a place, if it is one listed range or lies wholly in `space`.
+    fn withdraw(&mut self, range: Range<usize>) -> bool {
+        if range.is_empty() || self.recent.remove(range.clone()) {
+            return true;
+        }
+        let in_space = self.space.first_in_use(range.clone()).is_none();
+        if in_space {
+            self.space.remove(range);
+        }
+        in_space
     }
 
     #[cold]
@@ -386,6 +437,11 @@ impl RangePool {
             }
             from = free.end;
         }
+    }
+
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.available() < self.capacity() / CROWDED_ONE_IN
     }
 
     /// Lets `space` see every free unit.

@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::table::filled;
 
 /// The longest range that has a list.
-const LONGEST: usize = 1024;
+pub(super) const LONGEST: usize = 1024;
 
 /// A range has a list only if the pool could hold this many of it, so a small pool has few lists.
 const FEWEST_IN_POOL: usize = 64;
@@ -16,9 +16,12 @@ const FEWEST_IN_POOL: usize = 64;
 /// The lists that share a bit of `Recent::touched`.
 const BATCH: usize = LONGEST / u64::BITS as usize;
 
-/// A range serves a shorter request only if it has at most one spare unit for this many. Splitting
-/// more freely fragments the space.
+/// While freed ranges are not merged, one serves a shorter request only if it has at most one spare
+/// unit for this many. Splitting more freely fragments the space.
 const SLIVER_ONE_IN: usize = 64;
+
+/// The most spare units of a close fit. Beyond that the index is likely to have a better one.
+const NEAR: usize = 64;
 
 /// How many ranges of `len` units may wait. Under random churn, one request in `depth + 1` misses.
 const fn depth(len: usize) -> u16 {
@@ -69,6 +72,12 @@ impl Recent {
         self.units
     }
 
+    /// Whether there is a list for `len`.
+    #[inline]
+    pub(super) fn covers(&self, len: usize) -> bool {
+        len <= self.heights.len()
+    }
+
     /// Lists a range, if there is room.
     #[inline(always)]
     pub(super) fn push(&mut self, start: usize, len: usize) -> bool {
@@ -111,6 +120,28 @@ impl Recent {
         }
         let start = self.pop_if(len + spare, |_| true)?;
         Some(start..start + len + spare)
+    }
+
+    /// Takes the shortest range that is longer than `len`, if it is a close fit.
+    pub(super) fn pop_nearest(&mut self, len: usize) -> Option<Range<usize>> {
+        let mut near = self.heights.get(len..)?.iter().take(NEAR);
+        let longer = len + 1 + near.position(|&height| height != 0)?;
+        let start = self.pop_if(longer, |_| true)?;
+        Some(start..start + longer)
+    }
+
+    /// Takes this very range, which is not empty, if it is listed.
+    pub(super) fn remove(&mut self, range: Range<usize>) -> bool {
+        let list = range.len() - 1;
+        let Some(&height) = self.heights.get(list) else {
+            return false;
+        };
+        let stack = &mut self.slots[EDGES[list].into()..][..height.into()];
+        let Some(nth) = (stack.iter()).position(|&start| start as usize == range.start) else {
+            return false;
+        };
+        stack.swap(nth, stack.len() - 1);
+        self.pop_if(range.len(), |_| true).is_some()
     }
 
     /// Empties every list into `sink`. O(the ranges listed since the last time).

@@ -1,6 +1,7 @@
 //! The units that the user holds.
 
 use alloc::vec::Vec;
+use core::num::NonZero;
 use core::ops::Range;
 
 use super::table::filled;
@@ -91,6 +92,24 @@ impl Taken {
         })
     }
 
+    /// `range`, which has no member, widened on each side up to the nearest one, but by no more
+    /// than `reach`. It may end beyond the last unit.
+    pub(super) fn gap_around(&self, range: Range<usize>, reach: usize) -> Range<usize> {
+        let lowest = range.start.saturating_sub(reach);
+        let highest = (range.end + reach).min(self.units.len() * BITS);
+        let members =
+            |(word, mask): (usize, Word)| Some((word, NonZero::new(self.word(word) & mask)?));
+        // Each scan starts on a unit of `range`, so that it is not empty.
+        let below = masks(lowest..range.start + 1).rev().find_map(members);
+        let above = masks(range.end - 1..highest).find_map(members);
+        let start = below.map_or(lowest, |(word, bits)| {
+            (word + 1) * BITS - bits.leading_zeros() as usize
+        });
+        start..above.map_or(highest, |(word, bits)| {
+            word * BITS + bits.trailing_zeros() as usize
+        })
+    }
+
     /// The members among the `BITS` units of `word`.
     fn word(&self, word: usize) -> Word {
         self.units[word] | (self.whole_words[word / BITS] >> (word % BITS) & 1).wrapping_neg()
@@ -140,7 +159,7 @@ fn ends(range: Range<usize>) -> [(usize, Word); 2] {
 }
 
 /// Each word that `range` touches, and the part of it that it covers.
-fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, Word)> {
+fn masks(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, Word)> {
     let [(first, from), (last, up_to)] = ends(range);
     (first..last + 1).map(move |word| {
         let cut = |end, mask| if word == end { mask } else { Word::MAX };

@@ -153,3 +153,19 @@ fn the_map_has_a_row_for_each_part_of_the_space() {
     let map = pool.occupancy().to_string();
     assert!(map.lines().count() == 23 && map.lines().all(|line| line.len() < 80));
 }
+
+#[test]
+fn a_crowded_pool_merges_what_is_freed_and_takes_the_best_fit() {
+    let mut pool = RangePool::new(100_000);
+    pool.claim(0..100_000).unwrap();
+    // Gaps of 140, 130 and 120 units, each freed in three parts.
+    for (start, len) in [(0, 140), (500, 130), (99_880, 120)] {
+        for part in [0..30, 100..len, 30..100] {
+            pool.free(start + part.start..start + part.end).unwrap();
+        }
+    }
+    assert_eq!(pool.allocate(125), Some(500..625));
+    assert_eq!(pool.allocate(110), Some(99_880..99_990));
+    assert_eq!(pool.allocate(4), Some(625..629));
+    pool.validate();
+}
