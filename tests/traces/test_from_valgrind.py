@@ -122,6 +122,10 @@ class Converter(unittest.TestCase):
         log = ["--1-- malloc(5)--2-- malloc(200) = 0x10", " = 0x20", "--1-- malloc(6) = 0x30"]
         self.expect(log, "+6", ["other processes: 1", "child-silent-after-fork.*: 1"])
 
+    def test_a_child_that_speaks_before_its_parent_is_pointed_out(self):
+        log = ["--10-- malloc(333) = 0x10", "--9-- malloc(44) = 0x10"]
+        self.expect(log, "+333", ["parent process.*child-silent-after-fork.*: 1"])
+
     def test_an_address_that_is_handed_out_again_was_given_up(self):
         self.expect(["--1-- malloc(5) = 0x10", "--1-- malloc(6) = 0x10"], "+5 +6 -0")
 
