@@ -2,6 +2,8 @@
 //! model, the next four its set-up, and each four after that an operation.
 #![no_main]
 
+#[path = "../ranges/flags.rs"]
+mod flags;
 #[path = "../model/mod.rs"]
 mod model;
 
@@ -18,12 +20,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&choice, bytes)) = bytes.split_first() else {
         return;
     };
-    match choice % 8 {
+    match choice % 9 {
         0 => drive(bytes, storage::run),
         1 => drive(bytes, slots::run),
         2 => drive(bytes, objects::run),
         3 | 4 => drive(bytes, allocators::run),
         5 | 6 => drive(bytes, families::run),
+        7 => drive(bytes, flags::run),
         _ => drive(bytes, pool::run),
     }
 });
