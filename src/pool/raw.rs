@@ -234,33 +234,30 @@ impl<A: UserAllocator> Supplied<'_, A> {
         Ok(())
     }
 
-    /// Returns the empty blocks that `goes` picks, lowest first, and says how many bytes that was.
-    pub(super) fn release_if(&mut self, mut goes: impl FnMut(PodPtr) -> bool) -> usize {
+    /// Returns `block` if it is one of the pool's and empty, and says how many bytes that was.
+    pub(super) fn release_block(&mut self, block: PodPtr) -> usize {
+        let Some(block) = self.pool.remove_empty_block(block.begin().addr().get()) else {
+            return 0;
+        };
+        let bytes = block.layout().size();
+        self.pool.growth.note_returned(bytes);
+        // SAFETY: it was the pool's, so the invariant on `source` holds, and it was empty.
+        unsafe { self.give_back(block) };
+        bytes
+    }
+
+    /// Returns the empty blocks, lowest first, apart from some that together take at most
+    /// `keep_bytes`, and says how many bytes that was. `next_size` stays.
+    pub(crate) fn release_empty_blocks(&mut self, mut keep_bytes: usize) -> usize {
         let (mut from, mut released) = (0, 0);
         while let Some(empty) = self.pool.sort().empty_block_from(from, false) {
-            let address = empty.begin().addr().get();
-            from = address + 1;
-            if let Some(block) = goes(empty)
-                .then(|| self.pool.remove_empty_block(address))
-                .flatten()
-            {
-                released += empty.total_size();
-                self.pool.growth.note_returned(empty.total_size());
-                // SAFETY: it was the pool's, so the invariant on `source` holds, and it was empty.
-                unsafe { self.give_back(block) };
+            from = empty.begin().addr().get() + 1;
+            match keep_bytes.checked_sub(empty.total_size()) {
+                Some(left) => keep_bytes = left,
+                None => released += self.release_block(empty),
             }
         }
         released
-    }
-
-    /// Returns the empty blocks, apart from some that together take at most `keep_bytes`, and says
-    /// how many bytes that was. `next_size` stays.
-    pub(crate) fn release_empty_blocks(&mut self, mut keep_bytes: usize) -> usize {
-        self.release_if(|block| {
-            let left = keep_bytes.checked_sub(block.total_size());
-            keep_bytes = left.unwrap_or(keep_bytes);
-            left.is_none()
-        })
     }
 
     pub(crate) fn release_memory(&mut self) -> bool {

@@ -303,7 +303,10 @@ impl Model {
             .flags(run.address(), length)
             .is_some_and(|flags| !flags.contains(&false));
         let fits = self.first_fit(length, 1).is_some();
+        let roomy = self.first_fit(length.max(old + old / 2), 1).is_some();
         self.mark(run.address(), old, false);
+        // The pool would rather grow than slide a run down for little gain.
+        let needs_no_block = in_place || roomy || self.first_fit(length, 1).is_some();
 
         let (n, new_n) = (self.elements(old), self.elements(length));
         // SAFETY: `run` is live.
@@ -321,10 +324,10 @@ impl Model {
             got == Some(run.start),
             in_place && (length > 0 || !may_move)
         );
-        if may_move && (fits || !room) {
+        if may_move && (fits && needs_no_block || !room || length == 0) {
             assert_eq!((got.is_some(), traffic), (fits, Traffic::default()));
         } else if may_move {
-            assert!(got.is_some() || traffic.refused > 0);
+            assert!(got.is_some() || !fits && traffic.refused > 0);
         }
         let Some(start) = got else {
             run.check();

@@ -171,6 +171,28 @@ fn an_old_link_written_back_cannot_make_the_list_loop() {
 }
 
 #[test]
+fn a_long_run_is_checked_at_its_ends_when_it_is_resized() {
+    let mut pool = Pool::with_sizes(8, 5000, 0);
+    let run = pool.malloc_run(5000).unwrap();
+    expect_fault("past the end", run, || unsafe {
+        pool.realloc_run(run, 5001, 5002)
+    });
+    for hole in [4999, 4488, 511].map(|index| offset(run, index * 8)) {
+        unsafe { pool.free(hole) };
+        expect_fault("reaches into free", hole, || unsafe {
+            pool.realloc_run(run, 5000, 5001)
+        });
+        assert_eq!(pool.malloc(), Some(hole));
+    }
+    let middle = offset(run, 2000 * 8);
+    unsafe { pool.free(middle) };
+    expect_fault("reaches into free", middle, || unsafe {
+        pool.resize_in_place(run, 5000, 1)
+    });
+    assert_eq!(pool.stats().in_use, 4999);
+}
+
+#[test]
 fn listed_runs_and_their_parts_count_as_free() {
     for free in FREES {
         let mut pool = Pool::with_sizes(16, 100, 0);

@@ -1,18 +1,32 @@
 //! The plain family of runs: reuse, growth and reallocation.
 
+use std::alloc::Layout;
+use std::cell::Cell;
 use std::ptr::NonNull;
 
-use segpool::{Pool, PoolConfig, UserAllocator};
+use segpool::{Heap, Pool, PoolConfig, UserAllocator};
 
-use crate::support::{granted, offset, scaled, watched};
+use crate::model::source::{PLACEMENTS, Source};
+use crate::support::{granted, offset, panic_text, scaled, take, watched};
 
 const MIB: usize = 1 << 20;
 
 /// Grows each of `runs` by a chunk at a time, in turns, and returns the chunks that were copied.
 fn grow_in_turns(pool: &mut Pool<impl UserAllocator>, runs: usize, to: usize) -> usize {
-    let mut runs = Vec::from_iter((0..runs).map(|_| pool.malloc_run(1).unwrap()));
+    let runs = take_runs(pool, runs, 1);
+    grow_among(pool, runs, to, |_| ())
+}
+
+/// The same for given runs of one chunk, with `traffic` before each round.
+fn grow_among<A: UserAllocator>(
+    pool: &mut Pool<A>,
+    mut runs: Vec<NonNull<u8>>,
+    to: usize,
+    mut traffic: impl FnMut(&mut Pool<A>),
+) -> usize {
     let mut copied = 0;
     for length in 1..to {
+        traffic(pool);
         for run in &mut runs {
             // SAFETY: it is a run of `length`.
             let moved = unsafe { pool.realloc_run(*run, length, length + 1) }.unwrap();
@@ -116,6 +130,69 @@ fn runs_that_grow_in_turns_leave_each_other_room() {
     for (runs, next_size) in [(2, 32), (2, 100 * to), (7, 32), (7, 100 * to)] {
         let copied = grow_in_turns(&mut Pool::with_sizes(8, next_size, 0), runs, to);
         assert!(copied <= 6 * runs * to, "{copied}");
+    }
+}
+
+#[test]
+fn other_allocations_do_not_keep_landing_behind_a_growing_run() {
+    let to = scaled(3000);
+    for (placement, n) in PLACEMENTS.into_iter().flat_map(|at| [(at, 1), (at, 3)]) {
+        let config = PoolConfig::new(8).max_size(64);
+        let mut pool = Pool::with_allocator(config, Source::new(placement));
+        let run = take_runs(&mut pool, 1, 1);
+        let copied = grow_among(&mut pool, run, to, |pool| _ = take_runs(pool, 1, n));
+        let stats = pool.stats();
+        assert!(copied <= 8 * to, "{copied}");
+        assert!(stats.peak_bytes_held <= 6 * stats.bytes_in_use, "{stats:?}");
+    }
+}
+
+#[test]
+fn a_run_does_not_slide_down_for_each_chunk_freed_below_it() {
+    let to = scaled(3000);
+    let mut pool = Pool::with_sizes(8, to, 0);
+    let mut stack = take(&mut pool, to);
+    let run = stack.split_off(to - 1);
+    // SAFETY: each is freed once.
+    let pop = |pool: &mut Pool| unsafe { pool.free(stack.pop().unwrap()) };
+    assert!(grow_among(&mut pool, run, to, pop) <= 4 * to);
+}
+
+#[test]
+fn a_source_that_panics_leaves_the_run_and_the_pool_whole() {
+    /// Panics after it has done this many calls.
+    struct Fuse(Cell<usize>);
+    impl Fuse {
+        fn burn(&self) {
+            assert!(self.0.replace(self.0.get().wrapping_sub(1)) != 0, "blown");
+        }
+    }
+    // SAFETY: every block comes from `Heap`.
+    unsafe impl UserAllocator for Fuse {
+        fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+            self.burn();
+            Heap.malloc(layout)
+        }
+        unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+            // SAFETY: the same contract.
+            unsafe { Heap.free(block, layout) };
+            self.burn();
+        }
+    }
+    for calls in 0..3 {
+        let config = PoolConfig::new(8).next_size(4).max_size(4);
+        let mut pool = Pool::with_allocator(config, Fuse(Cell::new(usize::MAX)));
+        let runs = take_runs(&mut pool, 3, 4);
+        pool.allocator().0.set(calls);
+        // SAFETY: two runs are freed, and the third stays in use until it has moved.
+        unsafe {
+            runs[1..].iter().for_each(|&run| pool.free_run(run, 4));
+            runs[0].write(7);
+            assert_eq!(panic_text(|| pool.realloc_run(runs[0], 4, 9)), "blown");
+            pool.validate();
+            assert_eq!(pool.stats().in_use, 4);
+            assert_eq!(pool.realloc_run(runs[0], 4, 9).unwrap().read(), 7);
+        }
     }
 }
 

@@ -193,20 +193,18 @@ fn refusals_do_not_walk_the_free_list() {
 
 #[test]
 fn a_refusal_at_a_limit_does_not_count_the_empty_blocks_again() {
-    let blocks = scaled(50_000);
-    let mut pool = Pool::with_config(
-        PoolConfig::new(8)
-            .next_size(1)
-            .max_size(1)
-            .chunk_limit(blocks),
-    );
-    let taken = take(&mut pool, blocks);
+    let chunks = 2 * scaled(30_000);
+    let config = PoolConfig::new(8).next_size(2).max_size(2);
+    let mut pool = Pool::with_config(config.chunk_limit(chunks));
+    let taken = take(&mut pool, chunks);
     for &chunk in &taken[1..] {
         // SAFETY: each is freed once.
         unsafe { pool.free_run(chunk, 1) };
-        assert_eq!(pool.malloc_run(blocks), None);
+        // In the end enough chunks are free, but one shares its block with the survivor.
+        assert_eq!(pool.malloc_run(chunks - 1), None);
     }
-    assert!(pool.stats().blocks == blocks && pool.malloc_run(blocks - 1).is_some());
+    assert!((0..chunks).all(|_| pool.malloc_run(chunks - 1).is_none()));
+    assert!(pool.stats().capacity == chunks && pool.malloc_run(chunks - 2).is_some());
 }
 
 #[test]
@@ -226,4 +224,71 @@ fn an_aligned_refusal_skips_the_holes_that_are_too_short() {
             .or(pool.malloc_run_aligned(2, 64))
             .is_none()
     }));
+}
+
+#[test]
+fn a_refusal_at_a_limit_stays_quick_while_a_block_fills_and_empties() {
+    let blocks = scaled(50_000);
+    let config = PoolConfig::new(8).next_size(1).max_size(1);
+    let mut pool = Pool::with_config(config.chunk_limit(blocks));
+    take(&mut pool, blocks);
+    pool.reset();
+    take(&mut pool, 1);
+    for _ in 0..blocks {
+        let chunk = pool.malloc().unwrap();
+        // SAFETY: it was just taken.
+        unsafe { pool.free(chunk) };
+        assert_eq!(pool.malloc_run(blocks), None);
+    }
+}
+
+#[test]
+fn empty_blocks_that_cannot_hold_an_aligned_run_go_back() {
+    let blocks = scaled(20_000);
+    let mut pool = Pool::with_sizes(64, 4, 4);
+    take(&mut pool, 4 * blocks);
+    pool.reset();
+    for _ in 0..blocks {
+        assert_eq!(
+            pool.malloc_run_aligned(2, 4096).unwrap().addr().get() % 4096,
+            0
+        );
+    }
+    assert!(pool.stats().blocks <= blocks && !pool.release_memory());
+}
+
+#[test]
+fn a_long_run_is_resized_without_being_scanned() {
+    let (long, steps) = (scaled(1 << 23), scaled(50_000));
+    let chunks = long + steps;
+    let mut pool = Pool::with_config(PoolConfig::new(8).next_size(chunks).chunk_limit(chunks));
+    let run = pool.malloc_run(long).unwrap();
+    // SAFETY: each call gets the length that the run has.
+    unsafe {
+        assert!((long..chunks).all(|n| pool.realloc_run(run, n, n + 1) == Some(run)));
+        assert!((0..steps).all(|_| pool.realloc_run(run, chunks, chunks + 1).is_none()));
+        assert!(
+            (long..chunks)
+                .rev()
+                .all(|n| pool.resize_in_place(run, n + 1, n))
+        );
+    }
+}
+
+#[test]
+fn settling_empty_run_lists_does_not_walk_the_free_list() {
+    let chunks = scaled(100_000);
+    let mut pool = Pool::new(8);
+    let run = pool.ordered_malloc_n(2).unwrap();
+    // SAFETY: each chunk is freed once, and the run is taken again each time.
+    unsafe {
+        for chunk in take(&mut pool, chunks) {
+            pool.free(chunk);
+        }
+        for _ in 0..chunks {
+            pool.free_run(run, 2);
+            assert_eq!(pool.malloc_run(2), Some(run));
+            pool.reserve(1);
+        }
+    }
 }

@@ -61,10 +61,18 @@ impl AddressIndex {
     }
 
     /// The block and the number of the chunk that starts at `address`.
+    #[inline]
     fn chunk_at(&self, address: usize) -> Option<(Block<'_>, usize)> {
-        let (block, offset) = self.block_of(address)?;
+        let block = self.directory.find(address)?.block;
+        let offset = address - block.address();
         let index = self.stride.index_of(offset);
         (index < block.units() && index * self.stride.bytes() == offset).then_some((block, index))
+    }
+
+    /// Whether `first` starts a chunk, and its block has `length` from there on.
+    pub(crate) fn is_in_one_block(&self, first: NonNull<u8>, length: usize) -> bool {
+        self.chunk_at(first.addr().get())
+            .is_some_and(|(block, index)| length <= block.units() - index)
     }
 
     /// Each block that has chunks at or above `address`, with the number of the first.
@@ -97,7 +105,22 @@ impl AddressIndex {
     }
 
     /// The lowest chunk at or above `address` that is in use and not retired.
+    #[inline]
     pub(crate) fn first_in_use(&self, address: usize) -> Option<NonNull<u8>> {
+        if self.len() == self.capacity {
+            return None;
+        }
+        match self.chunk_at(address) {
+            Some((block, index))
+                if index >= block.retired.get() && !block.bitmap().is_set(index) =>
+            {
+                Some(chunk(block, index, self.stride))
+            }
+            _ => self.search_in_use(address),
+        }
+    }
+
+    fn search_in_use(&self, address: usize) -> Option<NonNull<u8>> {
         self.chunks_from(address).find_map(|(block, from)| {
             let index = block.first_in_use(from.max(block.retired.get()))?;
             Some(chunk(block, index, self.stride))

@@ -80,13 +80,12 @@ impl AddressIndex {
         Some((first, length))
     }
 
-    /// Takes `length` chunks with half as many left free on either side, so that neither they nor the
-    /// run before them need move when it grows.
+    /// Takes `length` chunks with half as many left free on either side, so that they have room to
+    /// grow, and first fit puts other runs below them.
     pub(crate) fn take_roomy_run(&mut self, length: usize) -> Option<NonNull<u8>> {
         let (place, fit) = first_fit(&self.directory, 0, length.checked_mul(2)?)?;
         self.directory.update(place);
-        let skipped = if fit.start == 0 { 0 } else { length / 2 };
-        let first = chunk(place.block, fit.start + skipped, self.stride);
+        let first = chunk(place.block, fit.start + length / 2, self.stride);
         self.remove(first, length);
         Some(first)
     }
@@ -112,6 +111,21 @@ impl AddressIndex {
         align: usize,
     ) -> Option<NonNull<u8>> {
         self.take_aligned_among(length, usize::MAX, length, align)
+    }
+
+    /// Takes the first `length` chunks from `from` on that start at a multiple of `align`, if they are free.
+    pub(crate) fn take_aligned_from(
+        &mut self,
+        from: NonNull<u8>,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        let (Place { block, .. }, at) = locate(&self.directory, self.stride, from, 1);
+        let start = at.start + self.stride.steps_to_align(from.addr().get(), align)?;
+        let first = (start < block.units() && block.is_free(start..start.saturating_add(length)))
+            .then(|| chunk(block, start, self.stride))?;
+        self.remove(first, length);
+        Some(first)
     }
 
     /// Takes an aligned part of one of the first `tries` free runs that have `needed` chunks and lie

@@ -10,6 +10,9 @@ use crate::{Occupancy, PodPtr};
 /// The first chunk of a run, and its length.
 type Run = (NonNull<u8>, usize);
 
+/// How many chunks at either end of a run are checked when it is resized.
+const CHECKED_END: usize = 512;
+
 impl FreeList {
     #[inline(always)]
     pub(crate) fn alloc_size(&self) -> usize {
@@ -90,6 +93,20 @@ impl FreeList {
             if let Some((fault, address)) = self.tail.fault_in_freeing(first.addr().get(), length) {
                 fault.report(address);
             }
+        }
+    }
+
+    /// Like `expect_in_use`, but passes over the middle of a long run, which would otherwise be
+    /// scanned each time that it is resized by a chunk.
+    #[inline(always)]
+    pub(crate) fn expect_ends_in_use(&self, first: NonNull<u8>, length: usize) {
+        let in_use = |skipped| {
+            let address = self.step(first, skipped).addr().get();
+            self.tail.fault_in_freeing(address, CHECKED_END).is_none()
+        };
+        let long = CHECKED && length > 2 * CHECKED_END && self.tail.is_in_one_block(first, length);
+        if !(long && in_use(0) && in_use(length - CHECKED_END)) {
+            self.expect_in_use(first, length);
         }
     }
 

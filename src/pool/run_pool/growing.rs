@@ -21,18 +21,34 @@ impl<A: UserAllocator> RunPool<A> {
         }
         // Without slack, the quick search would not find the run again once it is free.
         let roomy = self.raw.with_slack(length, align);
-        let grown = self
-            .make_room(roomy, length)
-            .then(|| self.add_block(length, wanted, roomy, align));
-        if align <= self.growth().align() {
-            return grown?;
+        let grown = self.replace_empty_blocks(length, wanted, roomy, align);
+        if grown.is_some() || align <= self.growth().align() {
+            return grown;
         }
-        (grown.flatten())
-            .or_else(|| self.settled().take_any_aligned_run(length, align))
-            .or_else(|| {
-                self.make_room(length, usize::MAX)
-                    .then(|| self.add_block(length, wanted, length, align))?
-            })
+        (self.settled().take_any_aligned_run(length, align))
+            .or_else(|| self.replace_empty_blocks(length, wanted, length, align))
+    }
+
+    /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless
+    /// the limits would forbid that. It stops at an empty block that has the run after all.
+    fn replace_empty_blocks(
+        &mut self,
+        length: usize,
+        wanted: usize,
+        least: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        if !self.could_make_room(least) {
+            return None;
+        }
+        self.spare = None;
+        while let Some(empty) = self.settled().sort().empty_block_from(0, false) {
+            if let Some(first) = self.raw.take_from_empty(empty, length, align) {
+                return Some(first);
+            }
+            self.supplied().release_block(empty);
+        }
+        self.add_block(length, wanted, least, align)
     }
 
     /// Takes `length` chunks from a new block. One long run gets just its own length, but if they keep
@@ -61,27 +77,30 @@ impl<A: UserAllocator> RunPool<A> {
         Some(first)
     }
 
-    /// Returns the empty blocks of under `too_small` chunks, unless the limits would forbid a block
-    /// of `chunks` even with no empty one left. Says whether they allow it.
-    fn make_room(&mut self, chunks: usize, too_small: usize) -> bool {
+    /// Whether the limits would allow a block of `chunks` if the empty ones went back.
+    fn could_make_room(&mut self, chunks: usize) -> bool {
         let held = self.raw.holding();
         let allowed = |pool: &Self, spare| pool.growth().allows(chunks, held.less(spare));
+        if allowed(self, Holding::NONE) {
+            return true;
+        }
         if !allowed(self, held) {
             return false;
         }
-        if !allowed(self, Holding::NONE) {
-            self.spare = self.spare.map(|spare| spare.and(self.empty_blocks(true)));
-            if self.spare.is_none_or(|spare| allowed(self, spare)) {
-                self.spare = Some(self.empty_blocks(false));
-            }
-            if self.spare.is_some_and(|spare| !allowed(self, spare)) {
-                return false;
-            }
+        // Counting the empty blocks may take long, so two upper bounds come first.
+        let in_use = held.chunks - self.settled().sort().len();
+        let unused = held.less(Holding {
+            chunks: in_use,
+            bytes: in_use * self.raw.alloc_size(),
+        });
+        if !allowed(self, unused) {
+            return false;
         }
-        self.spare = None;
-        self.supplied()
-            .release_if(|block| block.chunk_count() < too_small);
-        true
+        let bound = self.spare.map(|spare| spare.and(self.empty_blocks(true)));
+        let spare = (bound.filter(|&bound| !allowed(self, bound)))
+            .unwrap_or_else(|| self.empty_blocks(false));
+        self.spare = Some(spare);
+        allowed(self, spare)
     }
 
     /// What the empty blocks hold, or `only_new` ones.

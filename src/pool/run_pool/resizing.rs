@@ -18,7 +18,7 @@ impl<A: UserAllocator> RunPool<A> {
         new_length: usize,
     ) -> bool {
         if length > 0 {
-            self.expect_in_use(first, length);
+            self.raw.expect_ends_in_use(first, length);
             let before_stretch = self.raw.step(first, length) == self.lists.stretch.0;
             if before_stretch && self.cut(new_length.saturating_sub(length)).is_some() {
                 return true;
@@ -45,7 +45,7 @@ impl<A: UserAllocator> RunPool<A> {
         if length == 0 || new_length == 0 {
             return self.malloc_run_aligned(new_length, align);
         }
-        self.expect_in_use(first, length);
+        self.raw.expect_ends_in_use(first, length);
         let first = self.raw.own_pointer(first);
         let aligned = first.addr().get() & (align - 1) == 0;
         // SAFETY: the same contract.
@@ -53,7 +53,8 @@ impl<A: UserAllocator> RunPool<A> {
             return Some(first);
         }
         let mut found = None;
-        if self.raw.could_hold(new_length) {
+        let could_hold = self.raw.could_hold(new_length);
+        if could_hold {
             let raw = self.settled();
             found = match align <= raw.growth().align() {
                 true => raw
@@ -62,14 +63,20 @@ impl<A: UserAllocator> RunPool<A> {
                 false => raw.take_aligned_run(new_length, align),
             };
             if found.is_none() {
+                let room = length + length / 2;
                 // SAFETY: the same contract.
-                if let Some(slid) = unsafe { raw.slide_run(first, length, new_length, align) } {
+                if let Some(slid) = unsafe { raw.slide_run(first, length, new_length, room, align) }
+                {
                     return Some(slid);
                 }
             }
         }
-        // Room to double keeps the copying of a run that goes on growing linear.
-        let moved = found.or_else(|| self.grow(new_length, new_length.saturating_mul(2), align))?;
+        let Some(moved) = found.or_else(|| self.grow_roomy(new_length, align)) else {
+            // A slide that gains little could recur at every step, so it is the last resort.
+            let raw = could_hold.then(|| self.settled())?;
+            // SAFETY: the same contract.
+            return unsafe { raw.slide_run(first, length, new_length, 0, align) };
+        };
         // SAFETY: both runs are in use, so they are apart, and both have this many chunks.
         unsafe {
             moved.copy_from_nonoverlapping(first, length.min(new_length) * self.raw.alloc_size())
@@ -77,5 +84,23 @@ impl<A: UserAllocator> RunPool<A> {
         // SAFETY: the caller goes on with `moved`.
         unsafe { self.insert_run(first, length) };
         Some(moved)
+    }
+
+    /// Takes `length` chunks from a new block with room for them to double, which keeps the copying
+    /// of a run that goes on growing linear. A gap below them draws first fit away from that room.
+    fn grow_roomy(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        let gap = if align <= self.growth().align() {
+            length / 2
+        } else {
+            0
+        };
+        let first = self.grow(length, length.saturating_mul(2).saturating_add(gap), align)?;
+        // SAFETY: the run has just been taken.
+        if !unsafe { self.resize_in_place(first, length, length + gap) } {
+            return Some(first);
+        }
+        // SAFETY: likewise, and its start is not handed on.
+        unsafe { self.insert_run(first, gap) };
+        Some(self.raw.step(first, gap))
     }
 }

@@ -74,7 +74,8 @@ impl<A: UserAllocator> Pool<A> {
     /// was. A run that moves has just the pool's own [`align`](Self::align).
     ///
     /// Logarithmic + the copy. A run moves to where it has room to grow further, so growing it a chunk
-    /// at a time copies each chunk O(1) times. Blocks come and go as in [`malloc_run`](Self::malloc_run).
+    /// at a time copies each chunk O(1) times. Blocks come and go as in [`malloc_run`](Self::malloc_run),
+    /// but a new one has up to two and a half times the run's length.
     ///
     /// # Safety
     /// `run` and `n` are as [`free_run`](Self::free_run) requires. On success the run is used only
