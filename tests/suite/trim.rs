@@ -45,10 +45,8 @@ fn resident(pool: &Pool) -> usize {
         let start = block.begin().as_ptr().map_addr(|address| address & !4095);
         let mut pages = vec![0u8; (block.end().addr().get() - start.addr()).div_ceil(4096)];
         // SAFETY: there is a byte for each page.
-        assert_eq!(
-            unsafe { libc::mincore(start.cast(), pages.len() * 4096, pages.as_mut_ptr()) },
-            0
-        );
+        let status = unsafe { libc::mincore(start.cast(), pages.len() * 4096, pages.as_mut_ptr()) };
+        assert_eq!(status, 0);
         pages.iter().filter(|&&page| page & 1 == 1).count() * 4096
     };
     pool.blocks().map(in_block).sum()
