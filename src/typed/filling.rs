@@ -1,6 +1,7 @@
 //! Building a slice from user code, in memory that can grow.
 
 use core::alloc::Layout;
+use core::iter::successors;
 use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
@@ -18,17 +19,18 @@ pub(crate) unsafe trait Room {
     fn capacity(&self) -> usize;
 
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory>;
+}
 
-    /// Doubles, or if that is refused or too little, grows to just `needed`.
-    fn grow_amortised(&mut self, needed: Layout) -> Result<(), OutOfMemory> {
-        let doubled = Layout::from_size_align(self.capacity().saturating_mul(2), needed.align());
-        match doubled {
-            Ok(doubled) if doubled.size() > needed.size() => {
-                self.grow_to(doubled).or_else(|_| self.grow_to(needed))
-            }
-            _ => self.grow_to(needed),
-        }
-    }
+/// Doubles `room`, or if that is refused adds a half, a quarter and so on, down to just `needed`.
+/// Going straight to that would ask a nearly full pool again for every item.
+fn grow_generously(room: &mut impl Room, needed: Layout) -> Result<(), OutOfMemory> {
+    let capacity: usize = room.capacity();
+    let grown: bool = successors(Some(capacity), |&added| (added > 0).then_some(added / 2))
+        .map(|added| capacity.saturating_add(added))
+        .take_while(|&bytes| bytes > needed.size())
+        .filter_map(|bytes| Layout::from_size_align(bytes, needed.align()).ok())
+        .any(|layout| room.grow_to(layout).is_ok());
+    if grown { Ok(()) } else { room.grow_to(needed) }
 }
 
 /// Invariant: these values are initialised, and no one else will drop them.
@@ -100,9 +102,8 @@ pub(crate) fn gather<T>(
         let len: usize = filled.0.len();
         if len == fitting {
             let coming: usize = items.size_hint().0.saturating_add(1);
-            room.grow_amortised(array_of::<T>(
-                len.checked_add(coming).ok_or(OutOfMemory(()))?,
-            )?)?;
+            let needed: Layout = array_of::<T>(len.checked_add(coming).ok_or(OutOfMemory(()))?)?;
+            grow_generously(room, needed)?;
             filled.0 = NonNull::slice_from_raw_parts(room.start().cast(), len);
             fitting = room
                 .capacity()

@@ -2,6 +2,8 @@
 
 use segpool::{MemoryPool, ObjectPool, PoolConfig, RunBuf, SingletonBox, SingletonPool};
 
+use crate::source::{Placement, Source};
+
 const COUNT: usize = if cfg!(miri) { 300 } else { 300_000 };
 
 #[test]
@@ -32,6 +34,22 @@ fn collecting_item_by_item() {
     for stats in [objects.stats(), shared.stats()] {
         assert!(stats.peak_bytes_held <= 6 * COUNT * 8, "{stats:?}");
     }
+}
+
+#[test]
+fn collecting_on_after_doubling_is_refused() {
+    let (source, room) = (Source::new(Placement::Ascending), COUNT / 10);
+    let objects = ObjectPool::new_in(source.clone());
+    let shared = SingletonPool::with_allocator(PoolConfig::new(8), source.clone());
+    objects.reserve(room);
+    shared.reserve(room);
+    source.refuse_next(usize::MAX);
+    let items = || (0..room as u64).filter(|_| true);
+    assert!(objects.collect(items()).iter().copied().eq(items()));
+    let collected = SingletonBox::collect_in(items(), &shared);
+    assert!(collected.iter().copied().eq(items()));
+    let requests = source.books().requests;
+    assert!(requests < 1000, "{requests} requests");
 }
 
 #[test]
