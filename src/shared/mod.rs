@@ -1,6 +1,6 @@
 //! The shared layer: one pool behind a lock, and its owning handles.
 
-mod held_lock;
+mod interruption;
 mod locks;
 mod owned_run;
 mod run_buf;

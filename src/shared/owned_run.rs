@@ -36,20 +36,6 @@ impl<P: SingletonRef> OwnedRun<P> {
         }
     }
 
-    /// Owns again what `into_parts` gave up.
-    ///
-    /// # Safety
-    /// The run came from this pool, is no one else's, and has the chunks that `bytes` take up, which
-    /// is one for 0.
-    #[inline]
-    pub(super) unsafe fn from_parts(start: NonNull<u8>, bytes: usize, pool: P) -> Self {
-        Self {
-            start,
-            capacity: bytes.max(1),
-            pool,
-        }
-    }
-
     #[inline]
     pub(super) fn into_parts(self) -> (NonNull<u8>, P) {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(self);
@@ -116,15 +102,16 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     /// It has at least one chunk afterwards.
     #[inline]
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
-        self.pool.pool().with_runs(|runs| {
-            let chunks: usize = chunks_for(runs, layout.size().max(self.capacity));
-            let start: Option<NonNull<u8>> = if self.capacity == 0 {
-                runs.malloc_run_aligned(chunks, layout.align())
-            } else {
-                let held: usize = chunks_for(runs, self.capacity);
-                // SAFETY: the invariant on `start`, which is mended next.
-                unsafe { runs.realloc_run(self.start, held, chunks, layout.align()) }
-            };
+        let pool = self.pool.pool();
+        if self.capacity == 0 {
+            (self.start, self.capacity) = pool.take_run(layout).ok_or(OutOfMemory(()))?;
+            return Ok(());
+        }
+        pool.with_runs(|runs| {
+            let held: usize = chunks_for(runs, self.capacity);
+            let chunks: usize = chunks_for(runs, layout.size()).max(held);
+            // SAFETY: the invariant on `start`, which is mended next.
+            let start = unsafe { runs.realloc_run(self.start, held, chunks, layout.align()) };
             self.start = start.ok_or(OutOfMemory(()))?;
             self.capacity = chunks * runs.growth().alloc_size();
             Ok(())

@@ -3,9 +3,11 @@
 use core::alloc::Layout;
 use core::fmt;
 use core::iter::from_fn;
-use core::ptr::{self, NonNull};
+use core::mem::ManuallyDrop;
+use core::ptr::NonNull;
 
-use super::{Lock, Locked, held_lock};
+use super::interruption::Interruption;
+use super::{Lock, Locked};
 use crate::error::or_panic;
 use crate::pool::{Growth, RunPool};
 use crate::typed::management_calls;
@@ -33,15 +35,17 @@ use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, Use
 /// ```
 ///
 /// The block source runs under the lock. Neither it nor an out-of-memory handler behind it may call
-/// this pool: that waits for ever behind a real lock, and otherwise panics. With `std`, a box or buffer
-/// that they drop, as `process::exit` does those in thread-locals, leaves its chunks in use instead.
+/// this pool: that waits for ever behind a real lock, and otherwise panics. A box or buffer that they
+/// drop, as `process::exit` does those in thread-locals, leaves its chunks in use instead, and the pool
+/// itself its blocks. That takes `std`, and glibc or Rust 1.93.
 ///
 /// # Panics
 /// The pool is built on first use. If a `const` constructor was given an impossible configuration,
 /// every call panics with the text of the [`ConfigError`].
 #[doc(alias = "singleton_pool")]
 pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
-    state: Locked<L, State<A>>,
+    state: ManuallyDrop<Locked<L, State<A>>>,
+    interruption: Interruption,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there may be no heap")]
@@ -156,8 +160,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// assert!(UNSHARED.with(|pool| pool.malloc()).is_some());
     /// ```
     pub const fn with_custom_lock(config: PoolConfig, allocator: A) -> Self {
+        Self::with_state(State::Planned(config, Some(allocator)))
+    }
+
+    #[inline(always)]
+    const fn with_state(state: State<A>) -> Self {
         Self {
-            state: Locked::new(State::Planned(config, Some(allocator))),
+            state: ManuallyDrop::new(Locked::new(state)),
+            interruption: Interruption::none(),
         }
     }
 
@@ -170,16 +180,26 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// Like `with`, for an action that may run user code, as the source is.
     #[inline]
     fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        self.with(|pool| held_lock::inside(ptr::from_ref(self).addr(), || action(pool)))
+        self.with(|pool| self.interruption.during(|| action(pool)))
+    }
+
+    /// Takes a run for a handle, and says how many bytes it has.
+    #[inline(always)]
+    pub(super) fn take_run(&self, layout: Layout) -> Option<(NonNull<u8>, usize)> {
+        self.with_runs(|runs| {
+            let chunks: usize = chunks_for(runs, layout.size());
+            let start: NonNull<u8> = runs.malloc_run_aligned(chunks, layout.align())?;
+            Some((start, chunks * runs.growth().alloc_size()))
+        })
     }
 
     /// Frees the run of a handle, unless this thread holds the lock already.
     ///
     /// # Safety
     /// It is the chunks of this pool that `bytes` take up, which are in use and are not used again.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn free_or_leak(&self, start: NonNull<u8>, bytes: usize) {
-        if !held_lock::is_inside(ptr::from_ref(self).addr()) {
+        if !self.interruption.is_on_this_thread() {
             self.with(|pool| {
                 let chunks: usize = chunks_for(pool.runs(), bytes);
                 // SAFETY: the caller's promise.
@@ -199,11 +219,29 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         byte_limit, set_byte_limit, chunk_limit, set_chunk_limit,
     }
 
+    /// [`Pool::malloc`], under the lock.
+    #[inline]
+    #[must_use = "the chunk stays in use until it is freed"]
+    pub fn malloc(&self) -> Option<NonNull<u8>> {
+        self.with(|pool| {
+            pool.malloc_within_capacity()
+                .or_else(|| self.malloc_from_source(pool))
+        })
+    }
+
+    #[cold]
+    fn malloc_from_source(&self, pool: &mut Pool<A>) -> Option<NonNull<u8>> {
+        self.interruption.during(|| pool.malloc())
+    }
+
+    /// [`Pool::ordered_malloc`], under the lock.
+    #[inline]
+    #[must_use = "the chunk stays in use until it is freed"]
+    pub fn ordered_malloc(&self) -> Option<NonNull<u8>> {
+        self.malloc()
+    }
+
     locked! {
-        #[must_use = "the chunk stays in use until it is freed"]
-        malloc() -> Option<NonNull<u8>>;
-        #[must_use = "the chunk stays in use until it is freed"]
-        ordered_malloc() -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n(n: usize) -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
@@ -299,8 +337,15 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
 
 impl<A: UserAllocator, L: Lock> From<Pool<A>> for SingletonPool<A, L> {
     fn from(pool: Pool<A>) -> Self {
-        Self {
-            state: Locked::new(State::Built(pool)),
+        Self::with_state(State::Built(pool))
+    }
+}
+
+impl<A: UserAllocator, L> Drop for SingletonPool<A, L> {
+    fn drop(&mut self) {
+        if !self.interruption.is_on_this_thread() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.state) }
         }
     }
 }

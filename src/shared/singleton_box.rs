@@ -12,7 +12,7 @@ use super::SingletonRef;
 use super::owned_run::OwnedRun;
 use crate::OutOfMemory;
 use crate::error::or_panic;
-use crate::typed::{Room, Unsize, fill, forward_to_target, gather};
+use crate::typed::{Finally, Room, Unsize, fill, forward_to_target, gather};
 
 /// Owns a value, a slice or a `str` in a [`SingletonPool`](crate::SingletonPool), and can be sent to
 /// another thread and dropped there. `P` is a reference to the pool, or an `Arc` or `Rc` that keeps
@@ -34,11 +34,10 @@ use crate::typed::{Room, Unsize, fill, forward_to_target, gather};
 /// assert_eq!(PAGES.stats().in_use, 0);
 /// ```
 pub struct SingletonBox<T: ?Sized, P: SingletonRef> {
-    /// Invariant: an initialised value that we own, at the start of a run that an `OwnedRun` gave
-    /// up, of the chunks that its size takes.
+    /// Invariant: an initialised value that we own, at the start of a run of `pool` that is ours
+    /// too, and has the chunks that its size takes.
     value: NonNull<T>,
-    /// It is moved out when the box is dropped or taken apart.
-    pool: ManuallyDrop<P>,
+    pool: P,
     owns: PhantomData<T>,
 }
 
@@ -57,7 +56,7 @@ impl<T: ?Sized, P: SingletonRef> SingletonBox<T, P> {
     pub unsafe fn from_raw(value: NonNull<T>, pool: P) -> Self {
         Self {
             value,
-            pool: ManuallyDrop::new(pool),
+            pool,
             owns: PhantomData,
         }
     }
@@ -68,7 +67,7 @@ impl<T: ?Sized, P: SingletonRef> SingletonBox<T, P> {
     pub fn into_raw(this: Self) -> (NonNull<T>, P) {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(this);
         // SAFETY: `this` is not dropped, so the field is moved out once.
-        (this.value, unsafe { ptr::read(&*this.pool) })
+        (this.value, unsafe { ptr::read(&this.pool) })
     }
 
     /// Leaves the value in the pool, never to be dropped. An `Arc` or `Rc` is leaked with it, so
@@ -108,11 +107,9 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
     /// Like [`new_in`](Self::new_in), at the same cost, but gives `value` back on failure.
     #[inline]
     pub fn try_new_in(value: T, pool: P) -> Result<Self, OutOfMemory<T>> {
-        let mut run: OwnedRun<P> = OwnedRun::empty(pool);
-        if run.grow_to(Layout::new::<T>()).is_err() {
+        let Some((start, _)) = pool.pool().take_run(Layout::new::<T>()) else {
             return Err(OutOfMemory(value));
-        }
-        let (start, pool) = run.into_parts();
+        };
         // SAFETY: the memory fits a `T` and is ours alone.
         unsafe { start.cast().write(value) };
         // SAFETY: so the invariant on `value` holds.
@@ -149,7 +146,7 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
         // SAFETY: the invariant on `value`, which is not dropped in place.
         let value: T = unsafe { start.read() };
         // SAFETY: the invariant on `value`, whose memory is now empty.
-        drop(unsafe { OwnedRun::from_parts(start.cast(), size_of::<T>(), pool) });
+        unsafe { pool.pool().free_or_leak(start.cast(), size_of::<T>()) };
         value
     }
 }
@@ -258,11 +255,9 @@ impl<P: SingletonRef> SingletonBox<str, P> {
 impl<T: ?Sized, P: SingletonRef> Drop for SingletonBox<T, P> {
     #[inline]
     fn drop(&mut self) {
-        let bytes: usize = size_of_val::<T>(self);
-        // SAFETY: it is not used again.
-        let pool: P = unsafe { ManuallyDrop::take(&mut self.pool) };
-        // SAFETY: the invariant on `value`, which has been dropped by the time this is.
-        let _run: OwnedRun<P> = unsafe { OwnedRun::from_parts(self.value.cast(), bytes, pool) };
+        let (pool, start, bytes) = (self.pool.pool(), self.value.cast(), size_of_val::<T>(self));
+        // SAFETY: the invariant on `value`, which has been dropped by then.
+        let _free = Finally(move || unsafe { pool.free_or_leak(start, bytes) });
         // SAFETY: the invariant on `value`.
         unsafe { self.value.drop_in_place() };
     }

@@ -6,10 +6,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::process::{self, Command};
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::sync::Mutex;
 
 use segpool::{
-    Heap, MemoryPool, ObjectPool, PoolBox, PoolConfig, SingletonBox, SingletonPool, UserAllocator,
+    Heap, MemoryPool, NullLock, ObjectPool, PoolBox, PoolConfig, RunBuf, SingletonBox,
+    SingletonPool, UserAllocator,
 };
 
 const CLEAN_EXIT: i32 = 42;
@@ -271,5 +273,35 @@ fn in_the_source_of_a_locked_pool_with_a_box_in_a_thread_local() {
     exits_cleanly(|| {
         KEPT.with(|_| ARMED.set(true));
         POOL.reserve(1000);
+    });
+}
+
+fn unshared_pool() -> SingletonPool<Exiting, NullLock> {
+    SingletonPool::with_custom_lock(PoolConfig::new(8), Exiting::default())
+}
+
+#[test]
+fn in_the_source_of_a_locked_pool_in_a_thread_local() {
+    thread_local!(static POOL: SingletonPool<Exiting, NullLock> = unshared_pool());
+    exits_cleanly(|| {
+        POOL.with(|pool| {
+            pool.reserve(1);
+            ARMED.set(true);
+            pool.reserve(1000);
+        })
+    });
+}
+
+#[test]
+fn in_the_source_of_a_locked_pool_that_only_a_buffer_keeps() {
+    thread_local! {
+        static BUFFER: RefCell<RunBuf<Rc<SingletonPool<Exiting, NullLock>>>> =
+            RefCell::new(RunBuf::with_capacity_in(8, Rc::new(unshared_pool())));
+    }
+    exits_cleanly(|| {
+        BUFFER.with_borrow_mut(|buffer| {
+            ARMED.set(true);
+            buffer.reserve(10_000);
+        })
     });
 }

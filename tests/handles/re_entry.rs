@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use segpool::{
-    GlobalSource, MemoryPool, ObjectPool, OwnedTwoLevelAllocator, PoolBox, PoolConfig, RunBuf,
-    SingletonBox, SingletonPool,
+    GlobalSource, Heap, MemoryPool, NullLock, ObjectPool, OwnedTwoLevelAllocator, PoolBox,
+    PoolConfig, RunBuf, SingletonBox, SingletonPool,
 };
 
 use crate::fixtures::{Counted, panics};
@@ -96,6 +96,52 @@ fn a_memory_pool_stays_whole() {
     assert!(!rig.refuses(|| pool.allocate(10_000).is_some(), || drop(second)));
     assert_eq!((drops.get(), pool.stats().in_use), (1, 1));
     pool.validate();
+}
+
+#[test]
+fn a_shared_handle_sees_its_pools_lock_through_another_pools() {
+    // This lock panics where a real one would wait for ever.
+    let new = || SingletonPool::<_, NullLock>::with_custom_lock(PoolConfig::new(8), Heap);
+    let (outer, inner) = (new(), new());
+    let [first, second] = [&outer, &inner].map(|pool| SingletonBox::new_in(1, pool));
+    outer.inspect_allocator(|_| inner.inspect_allocator(|_| drop((first, second))));
+    drop(SingletonBox::new_in(1, &outer));
+    assert_eq!((outer.stats().in_use, inner.stats().in_use), (1, 1));
+}
+
+#[test]
+fn a_shared_handle_waits_for_other_threads() {
+    let pool = SingletonPool::new(8);
+    let value = SingletonBox::new_in(1, &pool);
+    std::thread::scope(|scope| {
+        pool.inspect_allocator(|_| {
+            scope.spawn(|| drop(value));
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        })
+    });
+    assert_eq!(pool.stats().in_use, 0);
+}
+
+#[test]
+fn every_call_that_grows_a_shared_pool_lets_its_handles_go() {
+    let rig = Rig::new();
+    let config = PoolConfig::new(8).next_size(8);
+    let pool = SingletonPool::<_, NullLock>::with_custom_lock(config, rig.blocks());
+    let mut boxes = Vec::from_iter((0..7).map(|_| SingletonBox::new_in(1, &pool)));
+    let mut buffer = RunBuf::with_capacity_in(8, &pool);
+    pool.set_next_size(1000);
+    let mut check = |grow: &mut dyn FnMut() -> bool| {
+        let value = boxes.pop();
+        assert!(!rig.refuses(grow, || drop(value)));
+    };
+    check(&mut || pool.malloc().is_some());
+    check(&mut || pool.ordered_malloc().is_some());
+    check(&mut || pool.ordered_malloc_n(2).is_some());
+    check(&mut || pool.malloc_run(2).is_some());
+    check(&mut || SingletonBox::try_new_in(1, &pool).is_ok());
+    check(&mut || RunBuf::try_with_capacity_in(100, &pool).is_ok());
+    check(&mut || buffer.try_reserve(100).is_ok());
+    assert_eq!(pool.stats().in_use, 8);
 }
 
 #[test]
