@@ -31,7 +31,7 @@ pub(super) struct Bin {
     free: UnsafeCell<SimpleSegregatedStorage>,
     /// The part of `share` that `free` does not fill.
     room: Cell<usize>,
-    /// The bytes of its cache's total that it has been lent.
+    /// For how many allocations its cache has lent it bytes.
     share: Cell<usize>,
     /// The most that frees may fill it to. A batch may pass it.
     limit: Cell<usize>,
@@ -72,35 +72,40 @@ impl Bin {
         self.with_list(|list| list.first())
     }
 
+    #[inline(always)]
     pub(super) fn bytes(&self) -> usize {
-        self.share.get() - self.room.get()
+        (self.share.get() - self.room.get()) * self.size()
     }
 
+    /// How many more allocations it can take.
     #[inline(always)]
     pub(super) fn room(&self) -> usize {
         self.room.get()
     }
 
     /// The bytes that frees may still add, if it is lent them.
+    #[inline(always)]
     pub(super) fn allowance(&self) -> usize {
         self.limit.get().saturating_sub(self.bytes())
     }
 
-    pub(super) fn lend(&self, bytes: usize) {
-        self.share.set(self.share.get() + bytes);
-        self.room.set(self.room.get() + bytes);
+    #[inline(always)]
+    pub(super) fn lend(&self, count: usize) {
+        self.share.set(self.share.get() + count);
+        self.room.set(self.room.get() + count);
     }
 
-    /// Ends the loan of its room, and returns how much that was.
+    /// Ends the loan of its room, and returns how many bytes that was.
+    #[inline(always)]
     pub(super) fn recall(&self) -> usize {
-        self.share.set(self.bytes());
-        self.room.take()
+        self.share.set(self.share.get() - self.room.get());
+        self.room.take() * self.size()
     }
 
     #[inline(always)]
     pub(super) fn pop(&self) -> Option<NonNull<u8>> {
         let start = self.with_list(SimpleSegregatedStorage::malloc)?;
-        self.room.set(self.room.get() + self.size());
+        self.room.set(self.room.get() + 1);
         shadow::reveal(start, self.size());
         Some(start)
     }
@@ -110,7 +115,7 @@ impl Bin {
     /// has room for them.
     #[inline(always)]
     pub(super) unsafe fn push(&self, first: NonNull<u8>, count: usize) {
-        self.room.set(self.room.get() - count * self.size());
+        self.room.set(self.room.get() - count);
         shadow::hide(first, count * self.size());
         match count {
             // SAFETY: the caller's promise upholds the invariant on `free`.

@@ -1,7 +1,8 @@
 //! A thread's own free lists, which spare it the lock.
 //!
-//! A cache is only ever touched by its thread. It lends its total to its bins as they need it, so the
-//! fast paths look at one bin alone. Its trades with the depot run under the depot's lock, where
+//! A cache is only ever touched by its thread. It lends its total to its bins as they need it: to
+//! the small classes in advance, so that their fast paths look at one bin alone, and to the large ones
+//! an allocation at a time. Its trades with the depot run under the depot's lock, where
 //! nothing can call the allocator.
 
 use core::cell::Cell;
@@ -11,7 +12,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::bin::{self, Bin};
 use super::depot::Depot;
 use super::rows::for_each_row;
-use crate::allocators::size_classes::size_of_class;
+use crate::allocators::size_classes::{SGI_CLASSES, size_of_class};
 
 /// The most that a thread keeps over all classes.
 const CACHE_BYTES: usize = 128 << 10;
@@ -91,7 +92,12 @@ impl Cache {
 
     #[inline(always)]
     pub(super) fn pop(&self, class: usize) -> Option<NonNull<u8>> {
-        self.bins.get(class)?.pop()
+        let bin = self.bins.get(class)?;
+        let start = bin.pop()?;
+        if class >= SGI_CLASSES {
+            self.recall(bin);
+        }
+        Some(start)
     }
 
     /// Returns whether the bin had room.
@@ -100,9 +106,17 @@ impl Cache {
     /// `start` is an allocation of `class`, and if this succeeds is not used again.
     #[inline(always)]
     pub(super) unsafe fn push(&self, class: usize, start: NonNull<u8>) -> bool {
-        let roomy = self.bins.get(class).filter(|bin| bin.room() >= bin.size());
+        let Some(bin) = self.bins.get(class) else {
+            return false;
+        };
+        if class >= SGI_CLASSES && bin.size() <= self.unlent.get().min(bin.allowance()) {
+            self.unlent.set(self.unlent.get() - bin.size());
+            bin.lend(1);
+        }
         // SAFETY: the caller's promise.
-        roomy.map(|bin| unsafe { bin.push(start, 1) }).is_some()
+        (bin.room() > 0)
+            .then(|| unsafe { bin.push(start, 1) })
+            .is_some()
     }
 
     /// Like `push`, but first lends the bin more, if it may have it and others can spare it.
@@ -115,12 +129,15 @@ impl Cache {
         if bin.allowance() >= bin.size() {
             self.recall(bin);
             let unlent = self.gather(bin.size());
-            self.lend(bin, (unlent / 4).max(bin.size()).min(bin.allowance()));
+            if class < SGI_CLASSES {
+                self.lend(bin, (unlent / 4).max(bin.size()).min(bin.allowance()));
+            }
         }
         // SAFETY: the same contract.
         unsafe { self.push(class, start) }
     }
 
+    #[inline(always)]
     fn recall(&self, bin: &Bin) {
         self.unlent.set(self.unlent.get() + bin.recall());
     }
@@ -128,16 +145,23 @@ impl Cache {
     /// Returns what is unlent, after recalling every bin's room if that is less than `wanted`.
     fn gather(&self, wanted: usize) -> usize {
         if self.unlent.get() < wanted {
-            self.unlent
-                .set(self.unlent.get() + self.bins.iter().map(Bin::recall).sum::<usize>());
+            self.unlent.set(
+                self.unlent.get()
+                    + self
+                        .bins
+                        .iter()
+                        .filter(|bin| bin.room() > 0)
+                        .map(Bin::recall)
+                        .sum::<usize>(),
+            );
         }
         self.unlent.get()
     }
 
     fn lend(&self, bin: &Bin, most: usize) {
-        let bytes = most.min(self.unlent.get());
-        self.unlent.set(self.unlent.get() - bytes);
-        bin.lend(bytes);
+        let count = most.min(self.unlent.get()) / bin.size();
+        self.unlent.set(self.unlent.get() - count * bin.size());
+        bin.lend(count);
     }
 
     /// Takes an allocation from the depot, and with it a batch for the bin.
@@ -148,11 +172,13 @@ impl Cache {
         let (size, bin) = (size_of_class(class), &self.bins[class]);
         let bytes = bin.plan_refill();
         if bytes >= 2 * size && bin.bytes() == 0 {
-            if bin.room() < bytes {
-                self.lend(bin, (bytes - bin.room()).min(self.gather(bytes) / 4));
+            let count = (bytes / size).min(BATCH);
+            if bin.room() < count {
+                self.recall(bin);
+                self.lend(bin, bytes.min(self.gather(bytes) / 4));
             }
             // SAFETY: the caller's promise, and the bin has room.
-            unsafe { self.fetch(depot, class, (bytes.min(bin.room()) / size).min(BATCH)) };
+            unsafe { self.fetch(depot, class, count.min(bin.room())) };
         }
         let mut spare = [bin.pop()];
         if spare[0].is_none() {
