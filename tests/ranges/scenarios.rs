@@ -158,6 +158,8 @@ fn the_map_has_a_row_for_each_part_of_the_space() {
 fn a_crowded_pool_merges_what_is_freed_and_takes_the_best_fit() {
     let mut pool = RangePool::new(100_000);
     pool.claim(0..100_000).unwrap();
+    // This would serve every request, if the shorter gaps were left in pieces.
+    pool.free(2000..4000).unwrap();
     // Gaps of 140, 130 and 120 units, each freed in three parts.
     for (start, len) in [(0, 140), (500, 130), (99_880, 120)] {
         for part in [0..30, 100..len, 30..100] {
