@@ -117,7 +117,7 @@ fn a_source_may_exit_under_the_global_allocator() {
 
 #[test]
 fn a_source_that_exits_is_not_called_again_by_a_thread_local() {
-    thread_local!(static LOCAL: OwnedTwoLevelAllocator<Hooked> = OwnedTwoLevelAllocator::new_in(Hooked));
+    thread_local!(static LOCAL: OwnedTwoLevelAllocator<Hooked> = const { OwnedTwoLevelAllocator::new_in(Hooked) });
     let body = || {
         LOCAL.with(|local| {
             // SAFETY: the size is not 0.

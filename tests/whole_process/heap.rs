@@ -26,6 +26,7 @@ pub static TWO_LEVEL: TwoLevelAllocator = TwoLevelAllocator::new();
 pub static OWNED: OwnedTwoLevelAllocator<Hooked, DefaultLock> =
     OwnedTwoLevelAllocator::with_custom_lock(Hooked);
 static mut MEMORY: [MaybeUninit<u8>; 256 << 10] = [MaybeUninit::uninit(); 256 << 10];
+#[allow(clippy::deref_addrof, reason = "it is a `static mut`")]
 pub static FIXED: OwnedTwoLevelAllocator<Buffer<'static>, DefaultLock> =
     // SAFETY: nothing else refers to `MEMORY`.
     OwnedTwoLevelAllocator::with_custom_lock(Buffer::new(unsafe { &mut *&raw mut MEMORY }));
