@@ -1,7 +1,7 @@
 #![cfg_attr(feature = "std", doc = include_str!("../docs/overview.md"))]
 #![cfg_attr(
     not(feature = "std"),
-    doc = "Memory pools with the behaviour of Boost.Pool."
+    doc = "Memory pools that hand out equal chunks, singly or in contiguous runs."
 )]
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
