@@ -6,7 +6,6 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 use core::pin::Pin;
 use core::ptr::{self, NonNull};
-use core::slice;
 
 use super::SingletonRef;
 use super::owned_run::OwnedRun;
@@ -290,24 +289,6 @@ impl<T: ?Sized, P: SingletonRef> DerefMut for SingletonBox<T, P> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: the invariant on `value`.
         unsafe { self.value.as_mut() }
-    }
-}
-
-impl<'a, T, P: SingletonRef> IntoIterator for &'a SingletonBox<[T], P> {
-    type Item = &'a T;
-    type IntoIter = slice::Iter<'a, T>;
-
-    fn into_iter(self) -> slice::Iter<'a, T> {
-        self.iter()
-    }
-}
-
-impl<'a, T, P: SingletonRef> IntoIterator for &'a mut SingletonBox<[T], P> {
-    type Item = &'a mut T;
-    type IntoIter = slice::IterMut<'a, T>;
-
-    fn into_iter(self) -> slice::IterMut<'a, T> {
-        self.iter_mut()
     }
 }
 

@@ -53,10 +53,6 @@ fn collecting_on_after_doubling_is_refused() {
 }
 
 #[test]
-#[cfg_attr(
-    any(debug_assertions, feature = "checked"),
-    ignore = "the checks scan the whole run at each resize"
-)]
 fn pushing_on_after_doubling_is_refused() {
     let pool = SingletonPool::with_config(PoolConfig::new(8).chunk_limit(COUNT));
     pool.reserve(COUNT);
