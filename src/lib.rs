@@ -35,14 +35,24 @@ pub use allocator_api2;
 /// The crate whose `RawMutex` trait a lock implements.
 pub use lock_api;
 
-pub use allocators::*;
-pub use block::*;
-pub use error::*;
-pub use index::*;
-pub use pool::*;
+#[cfg(feature = "allocator-api2")]
+pub use allocators::SingletonAllocator;
+#[cfg(feature = "std")]
+pub use allocators::TwoLevelAllocator;
+#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
+pub use allocators::{FastPoolAllocator, PoolAllocator};
+pub use allocators::{OomHandler, OwnedTwoLevelAllocator};
+pub use block::PodPtr;
+pub use error::{ConfigError, OutOfMemory};
+pub use index::Occupancy;
+pub use pool::{Pool, PoolConfig, Stats};
 #[cfg(feature = "alloc")]
-pub use range::*;
-pub use shared::*;
-pub use source::*;
-pub use storage::*;
-pub use typed::*;
+pub use range::{RangeError, RangePool};
+#[cfg(feature = "critical-section")]
+pub use shared::CriticalSectionLock;
+pub use shared::{DefaultLock, Lock, NullLock, RunBuf, SingletonBox, SingletonPool, SingletonRef};
+pub use source::{Buffer, GlobalSource, Heap, UserAllocator};
+pub use storage::SimpleSegregatedStorage;
+#[doc(hidden)]
+pub use typed::Unsize;
+pub use typed::{MemoryPool, ObjectPool, PoolBox, TypedPool};

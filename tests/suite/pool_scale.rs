@@ -127,7 +127,7 @@ fn the_block_trees_stay_balanced_as_blocks_go_one_by_one() {
 
 #[test]
 #[cfg(target_pointer_width = "64")]
-#[ignore = "needs 17 GB of address space; .ci/test runs it"]
+#[ignore = "needs 17 GB of address space; .ci/release runs it"]
 fn runs_too_long_for_a_summary_lane_are_still_measured() {
     const LONG: usize = 1 << 31;
     let mut pool = Pool::with_sizes(8, LONG + 10, 0);
