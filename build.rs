@@ -1,4 +1,4 @@
-//! Finds out what that stable Rust has no `cfg` for.
+//! Finds out what stable Rust has no `cfg` for.
 
 use std::env;
 

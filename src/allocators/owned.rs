@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use super::owned_heap::OwnedHeap;
 #[cfg(feature = "std")]
-use super::panic_memory;
+use super::panic_memory::PanicMemory;
 use super::router::{Change, Held, Levels, OomHandler, Resized, Route};
 use super::trait_impls::{impl_allocator, impl_global_alloc};
 use crate::error::or_panic;
@@ -59,6 +59,9 @@ use crate::{Heap, Lock, NullLock, OutOfMemory, PodPtr, UserAllocator};
 #[doc(alias = "single_client_alloc")]
 pub struct OwnedTwoLevelAllocator<A: UserAllocator = Heap, L = NullLock> {
     heap: ManuallyDrop<Locked<L, OwnedHeap<A>>>,
+    /// It lies outside `heap` because a panic in the first level needs it too.
+    #[cfg(feature = "std")]
+    panic_memory: PanicMemory,
 }
 
 #[cfg(feature = "alloc")]
@@ -81,6 +84,8 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
     pub const fn with_custom_lock(first_level: A) -> Self {
         Self {
             heap: ManuallyDrop::new(Locked::new(OwnedHeap::new(first_level))),
+            #[cfg(feature = "std")]
+            panic_memory: PanicMemory::new(),
         }
     }
 
@@ -95,6 +100,23 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
             self.with(action)
                 .expect("a pool was called from inside itself")
         })
+    }
+
+    /// Its own lock is taken under the heap's, so holding that one across a `fork` is enough.
+    #[cfg(feature = "std")]
+    #[cold]
+    #[inline(never)]
+    fn with_panic_memory<R>(&self, action: impl Fn(&PanicMemory) -> R) -> R {
+        self.with(|_| action(&self.panic_memory))
+            .unwrap_or_else(|| action(&self.panic_memory))
+    }
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    fn is_panic_memory(&self, held: Held) -> bool {
+        let Held { start, layout, .. } = held;
+        self.panic_memory.is_in_use()
+            && self.with_panic_memory(move |memory| memory.owns(start, layout))
     }
 
     fn block_above(&self, address: usize) -> Option<PodPtr> {
@@ -162,9 +184,9 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for OwnedTwoLevelAllocator<A, L> {
     #[inline(always)]
     unsafe fn give(&self, held: Held) {
         #[cfg(feature = "std")]
-        if panic_memory::owns(held.start) {
+        if self.is_panic_memory(held) {
             // SAFETY: the caller's promise.
-            return unsafe { panic_memory::give(held.start) };
+            return self.with_panic_memory(move |memory| unsafe { memory.give(held.start) });
         }
         // From inside another call it stays in use until the allocator is dropped.
         // SAFETY: the caller's promise.
@@ -174,7 +196,7 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for OwnedTwoLevelAllocator<A, L> {
     #[inline]
     unsafe fn resize(&self, held: Held, new: Layout, change: Change) -> Resized {
         #[cfg(feature = "std")]
-        if panic_memory::owns(held.start) {
+        if self.is_panic_memory(held) {
             return Resized::NotTried;
         }
         // SAFETY: the caller's promise.
@@ -197,8 +219,9 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for OwnedTwoLevelAllocator<A, L> {
     #[cfg(all(feature = "std", segpool_global_tls))]
     fn last_resort(&self, layout: Layout) -> Option<NonNull<u8>> {
         // If this is the global allocator, a request to that comes back here from inside.
-        let global = || self.with(|_| panic_memory::serves_the_global_allocator());
-        (std::thread::panicking() && global() != Some(false)).then(|| panic_memory::take(layout))?
+        let global = || self.with(|_| self.panic_memory.serves_the_global_allocator());
+        (std::thread::panicking() && global() != Some(false))
+            .then(|| self.with_panic_memory(|memory| memory.take(layout)))?
     }
 }
 

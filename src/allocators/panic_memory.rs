@@ -12,51 +12,78 @@ use crate::shared::Locked;
 use crate::source::LargeSet;
 use crate::{DefaultLock, GlobalSource};
 
-/// Invariant: all came from `System`.
-static LENT: Locked<DefaultLock, LargeSet> = Locked::new(LargeSet::new());
-/// Whether `LENT` has anything. Whoever frees an allocation has synchronised with its maker.
-static ANY_LENT: AtomicBool = AtomicBool::new(false);
-
-/// Memory from `System`, which `owns` will recognise.
-pub(super) fn take(layout: Layout) -> Option<NonNull<u8>> {
-    let start = LENT.with(|lent| {
-        ANY_LENT.store(true, Relaxed);
-        lent.malloc(layout, &mut GlobalSource::new(&System))
-    });
-    start.or_else(|| give_up(layout))
+/// What one allocator has handed out from `System`. Dropping it returns that.
+///
+/// Each allocator has its own, and knows an allocation by its address and its size together, because
+/// a pool may have made a block of it and have a chunk at the same address.
+pub(super) struct PanicMemory {
+    /// Invariant: all came from `System`.
+    lent: Locked<DefaultLock, LargeSet>,
+    /// Whether `lent` has anything. Whoever frees an allocation has synchronised with its maker.
+    in_use: AtomicBool,
 }
 
-#[inline(always)]
-pub(super) fn owns(start: NonNull<u8>) -> bool {
-    #[cold]
-    fn search(start: NonNull<u8>) -> bool {
-        LENT.with(|lent| lent.contains(start.addr().get()))
+#[cfg_attr(not(segpool_global_tls), allow(dead_code))]
+impl PanicMemory {
+    pub(super) const fn new() -> Self {
+        Self {
+            lent: Locked::new(LargeSet::new()),
+            in_use: AtomicBool::new(false),
+        }
     }
-    ANY_LENT.load(Relaxed) && search(start)
+
+    #[inline(always)]
+    pub(super) fn is_in_use(&self) -> bool {
+        self.in_use.load(Relaxed)
+    }
+
+    pub(super) fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
+        let start = self.lent.with(|lent| {
+            let start = lent.malloc(layout, &mut GlobalSource::new(&System));
+            self.in_use.store(lent.count() > 0, Relaxed);
+            start
+        });
+        start.or_else(|| give_up(layout))
+    }
+
+    /// Whether `take` returned `start` for `layout`.
+    pub(super) fn owns(&self, start: NonNull<u8>, layout: Layout) -> bool {
+        self.lent.with(|lent| lent.has(start, layout))
+    }
+
+    /// # Safety
+    /// `start` came from `take`, and is not used again.
+    pub(super) unsafe fn give(&self, start: NonNull<u8>) {
+        self.lent.with(|lent| {
+            // SAFETY: the caller's promise, and the invariant on `lent`.
+            unsafe { lent.free(start, &mut GlobalSource::new(&System)) };
+            self.in_use.store(lent.count() > 0, Relaxed);
+        });
+    }
+
+    /// Whether a request to the global allocator ends in `take`.
+    pub(super) fn serves_the_global_allocator(&self) -> bool {
+        const PROBE: Layout = Layout::new::<u8>();
+        // SAFETY: the size is not 0.
+        let probe = core::hint::black_box(unsafe { alloc::alloc::alloc(PROBE) });
+        NonNull::new(probe).is_some_and(|start| {
+            let ours = self.owns(start, PROBE);
+            // SAFETY: it has just been allocated.
+            unsafe { alloc::alloc::dealloc(probe, PROBE) };
+            ours
+        })
+    }
 }
 
-/// # Safety
-/// `start` came from `take`, and is not used again.
-#[cold]
-pub(super) unsafe fn give(start: NonNull<u8>) {
-    LENT.with(|lent| {
-        // SAFETY: the caller's promise, and the invariant on `LENT`.
-        unsafe { lent.free(start, &mut GlobalSource::new(&System)) };
-        ANY_LENT.store(lent.count() > 0, Relaxed);
-    });
-}
-
-/// Whether a request to the global allocator ends in `take`.
-pub(super) fn serves_the_global_allocator() -> bool {
-    const PROBE: Layout = Layout::new::<u8>();
-    // SAFETY: the size is not 0.
-    let probe = core::hint::black_box(unsafe { alloc::alloc::alloc(PROBE) });
-    NonNull::new(probe).is_some_and(|start| {
-        let ours = owns(start);
-        // SAFETY: it has just been allocated.
-        unsafe { alloc::alloc::dealloc(probe, PROBE) };
-        ours
-    })
+impl Drop for PanicMemory {
+    fn drop(&mut self) {
+        // SAFETY: the invariant on `lent`; an allocator's memory ends with it.
+        unsafe {
+            self.lent
+                .get_mut()
+                .free_all(&mut GlobalSource::new(&System))
+        }
+    }
 }
 
 /// The answer when `System` has refused too: failure, or the end of the process if the request
@@ -64,7 +91,7 @@ pub(super) fn serves_the_global_allocator() -> bool {
 #[cfg_attr(not(unix), expect(unused_variables))]
 pub(super) fn give_up(layout: Layout) -> Option<NonNull<u8>> {
     #[cfg(unix)]
-    if std::thread::panicking() && layout.size() < 1 << 30 && backtraces_are_on() {
+    if std::thread::panicking() && layout.pad_to_align().size() < 1 << 30 && backtraces_are_on() {
         crate::fault::stop(format_args!(
             "memory allocation of {} bytes failed while panicking",
             layout.size()

@@ -22,12 +22,10 @@ impl<A: UserAllocator> Supply<A> {
     }
 
     /// The most bytes that the pools and the large allocations may hold together.
-    #[allow(dead_code)]
     pub(crate) fn byte_limit(&self) -> usize {
         self.source.limit
     }
 
-    #[allow(dead_code)]
     pub(crate) fn set_byte_limit(&mut self, bytes: usize) {
         self.source.limit = bytes;
     }

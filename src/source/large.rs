@@ -87,6 +87,13 @@ impl LargeSet {
         tree::last_up_to(self.root, address).is_some_and(|record| address < record.0.addr().get())
     }
 
+    /// Whether `start` is a whole allocation of this set, made for `layout`.
+    #[cfg(feature = "std")]
+    pub(crate) fn has(&self, start: NonNull<u8>, layout: Layout) -> bool {
+        tree::find(self.root, start.addr().get())
+            .is_some_and(|record| Some(record.fields().outer) == outer_layout(layout))
+    }
+
     pub(crate) fn malloc(
         &mut self,
         layout: Layout,

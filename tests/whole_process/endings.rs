@@ -219,6 +219,61 @@ fn only_the_global_allocator_exceeds_its_limit_for_a_panic() {
 }
 
 #[test]
+fn an_allocator_may_draw_on_memory_that_was_lent_to_a_panic() {
+    struct UsesAnArenaWhenDropped;
+    impl Drop for UsesAnArenaWhenDropped {
+        fn drop(&mut self) {
+            let arena = OwnedTwoLevelAllocator::new();
+            for layout in [NODE, LARGE] {
+                // SAFETY: the size is not 0.
+                let starts = [(); 3].map(|()| unsafe { arena.alloc(layout) });
+                for start in starts {
+                    assert!(!start.is_null());
+                    // SAFETY: it has just been taken.
+                    unsafe { arena.dealloc(start, layout) };
+                }
+            }
+            assert_eq!(arena.stats().bytes_in_use, 0);
+            arena.validate();
+        }
+    }
+    let body = || {
+        limit_memory();
+        for layout in [LARGE, Layout::new::<[u8; 136]>()] {
+            // SAFETY: the size is not 0.
+            exhaust(|| NonNull::new(unsafe { std::alloc::alloc(layout) }));
+        }
+        let _ = catch_unwind(|| {
+            let _unwound = UsesAnArenaWhenDropped;
+            panic!("on purpose");
+        });
+        exit(7);
+    };
+    in_children(&[Heap::Fixed, Heap::Owned], body).for_each(|ending| ending.exits(7, "on purpose"));
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn an_impossible_request_fails_softly_while_unwinding() {
+    struct AsksWhenDropped;
+    impl Drop for AsksWhenDropped {
+        fn drop(&mut self) {
+            for (size, align) in [(isize::MAX as usize, 1), (8, 1 << 60)] {
+                let layout = Layout::from_size_align(size, align).unwrap();
+                // SAFETY: the size is not 0.
+                assert!(black_box(unsafe { std::alloc::alloc(layout) }).is_null());
+            }
+        }
+    }
+    passes_in_children(LIMITABLE, || {
+        let _ = catch_unwind(|| {
+            let _unwound = AsksWhenDropped;
+            std::panic::resume_unwind(Box::new(()));
+        });
+    });
+}
+
+#[test]
 #[cfg(any(debug_assertions, feature = "checked"))]
 fn a_double_free_ends_with_its_message() {
     let body = || {
