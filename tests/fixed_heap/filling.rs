@@ -107,7 +107,7 @@ fn a_borrowed_buffer_lends_every_gap_and_gets_it_all_back() {
     {
         let heap = OwnedTwoLevelAllocator::new_in(&mut buffer);
         let mut pieces = Vec::from_iter(from_fn(|| Piece::take(&heap, layout(1000, 8))));
-        assert_eq!(pieces.len(), 5 + 2);
+        assert_eq!((pieces.len(), heap.stats().in_use), (5 + 2, 5 + 2));
         assert!(pieces.iter_mut().all(|piece| piece.resize(10)));
         pieces.drain(3..6).for_each(Piece::give);
         assert!(pieces.iter_mut().all(|piece| piece.resize(500)));

@@ -1,6 +1,7 @@
 //! What firmware relies on: a heap in a fixed buffer, static pools, and the locks.
 
 mod filling;
+mod limits;
 mod locks;
 mod misuse;
 mod model;

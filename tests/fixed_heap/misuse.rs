@@ -21,10 +21,15 @@ fn child() {
     let mut bytes = memory(16 << 10);
     let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
     let node = layout(44, 8);
-    let [_, freed, live] = [(); 3].map(|()| unsafe { heap.alloc(node) });
+    if matches!(state, "emptied" | "relieved") {
+        let kept = usize::from(state == "relieved") * 100;
+        let pieces = std::iter::from_fn(|| Piece::take(&heap, layout(64, 8)));
+        Vec::from_iter(pieces).drain(kept..).for_each(Piece::give);
+    }
+    let [_, freed, live, _] = [(); 4].map(|()| unsafe { heap.alloc(node) });
     unsafe { heap.dealloc(freed, node) };
     match state {
-        "listed" => {}
+        "listed" | "emptied" | "relieved" => {}
         "merged" => assert!(heap.release_memory()),
         "full" => while Piece::take(&heap, layout(64, 8)).is_some() {},
         _ => panic!("no state called {state}"),
@@ -37,6 +42,7 @@ fn child() {
             "interior" => heap.dealloc(live.add(8), layout(36, 8)),
             "unaligned" => heap.dealloc(live.add(1), node),
             "size" => heap.dealloc(live, layout(16, 8)),
+            "twice" => heap.dealloc(live, layout(96, 8)),
             "overwrite" => freed.write_bytes(0, 48),
             "read" => _ = freed.add(16).read_volatile(),
             "overrun" => _ = live.add(44).read_volatile(),
@@ -66,7 +72,7 @@ fn expect(plant: &str, message: &str) {
 #[test]
 #[cfg(any(debug_assertions, feature = "checked"))]
 fn a_checked_build_names_the_misuse() {
-    for state in ["listed", "merged", "full"] {
+    for state in ["listed", "merged", "full", "relieved"] {
         assert_eq!(complaint(&format!("{state} none")), None);
         expect(&format!("{state} double"), "double free of the chunk");
         expect(&format!("{state} resize"), "double free of the chunk");
@@ -76,8 +82,12 @@ fn a_checked_build_names_the_misuse() {
             expect(&format!("{state} overwrite"), "use after free");
         }
     }
-    expect("listed interior", "middle of a chunk");
-    expect("listed size", "foreign pointer");
+    // The last two have been full, and then had all or most of their memory back.
+    for state in ["listed", "emptied", "relieved"] {
+        expect(&format!("{state} interior"), "middle of a chunk");
+        expect(&format!("{state} size"), "foreign pointer");
+        expect(&format!("{state} twice"), "foreign pointer");
+    }
 }
 
 #[test]

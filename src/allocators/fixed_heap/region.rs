@@ -19,10 +19,10 @@ const MERGE_AHEAD: u32 = 64;
 /// A heap in one stretch of memory. No layout that it sees has size 0.
 pub(super) struct Region {
     arena: Arena,
-    /// Invariant: the listed blocks are the arena's. A checked build lists none without a ledger,
-    /// so that the arena sees a second free.
+    /// Invariant: the listed blocks are the arena's. A checked build lists only what the ledger
+    /// covers, so that the arena sees a second free of the rest.
     lists: Lists,
-    /// Invariant: it lies above the arena's top, and has the blocks in use.
+    /// Invariant: it lies above the arena's top, and has the blocks in use that it covers.
     ledger: Option<Ledger>,
 }
 
@@ -44,8 +44,7 @@ impl Region {
         let units = unsafe { Units::new(bytes, true) };
         // SAFETY: the ledger uses only what is above the top, which the arena leaves alone.
         self.arena = unsafe { Arena::new(units) };
-        // SAFETY: `lend` drops it as soon as the top passes its first unit.
-        self.ledger = CHECKED.then(|| unsafe { Ledger::new(units) });
+        self.ledger = None;
     }
 
     #[inline(always)]
@@ -92,6 +91,11 @@ impl Region {
             // SAFETY: the invariant on `lists`.
             unsafe { self.lists.merge(&mut self.arena, most, enough) };
         }
+        let top = self.arena.top();
+        if CHECKED && self.ledger_for(top).is_none() {
+            // SAFETY: `lend` drops it as soon as the top passes its first unit.
+            self.ledger = Some(unsafe { Ledger::new(self.arena.units(), top) });
+        }
         let start = self.arena.take(layout)?;
         // SAFETY: it has just been taken for this layout.
         Some(unsafe { self.lend(start, layout) })
@@ -103,7 +107,7 @@ impl Region {
     pub(super) unsafe fn give(&mut self, block: NonNull<u8>, layout: Layout) {
         let (start, end) = self.take_back(block, layout);
         shadow::hide(block, self.arena.units().bytes(start, end));
-        if !CHECKED || self.ledger.is_some() {
+        if !CHECKED || self.ledger_for(start).is_some() {
             // SAFETY: it is a block of the arena, which its user has given up.
             unsafe { self.lists.push(self.arena.units(), start, end) };
         } else {
@@ -209,14 +213,18 @@ impl Region {
         (start, end)
     }
 
+    fn ledger_for(&self, start: u32) -> Option<&Ledger> {
+        self.ledger.as_ref().filter(|ledger| ledger.covers(start))
+    }
+
     /// What is wrong with freeing `start..end` through `address`.
     fn fault_in(&self, address: usize, start: u32, end: u32) -> Option<Fault> {
         if address % UNIT != 0 {
             return Some(Fault::Interior);
         }
-        match &self.ledger {
+        match self.ledger_for(start) {
             Some(ledger) if ledger.is_start(start) => {
-                (!ledger.is_end(end)).then_some(Fault::Foreign)
+                (!ledger.ends_at(start, end)).then_some(Fault::Foreign)
             }
             Some(_) => {
                 let mut free = self.arena.is_any_free(start, start + 1);

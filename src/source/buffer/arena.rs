@@ -81,8 +81,11 @@ impl Arena {
         self.first_fit(start + 1, 1).start < end
     }
 
-    /// Cuts a block from the lowest gap that holds it. The size is not 0.
+    /// Cuts a block from the lowest gap that holds it. An empty one is refused.
     pub(crate) fn take(&mut self, layout: Layout) -> Option<u32> {
+        if layout.size() == 0 {
+            return None;
+        }
         let length = u32::try_from(Units::needed(layout)).unwrap_or(u32::MAX);
         let mut from = 0;
         loop {
