@@ -11,6 +11,8 @@ use crate::block::{MOST_CHUNKS, block_layout};
 /// `static NAME: [T; N], L;` gives `NAME` the type `SingletonPool<Buffer<'static>, L>`. The compiler
 /// sizes its one block, which lies in `.bss`. For untyped chunks, let `T` be an array of bytes. With
 /// `CriticalSectionLock` as `L`, boxes can pass between interrupt handlers and the main program.
+/// Attributes apply to `NAME` and not to the block, so for a linker section of your own pass a
+/// [`Buffer`](crate::Buffer) by hand.
 ///
 /// ```
 /// #![forbid(unsafe_code)]
@@ -44,12 +46,16 @@ macro_rules! static_pool {
             const __SEGPOOL_PLAN: ($crate::PoolConfig, usize) =
                 $crate::PoolConfig::__exactly(::core::alloc::Layout::new::<$chunk>(), $count);
             #[repr(C, align(8))]
-            struct __SegpoolBlock([::core::mem::MaybeUninit<$chunk>; 0], [::core::mem::MaybeUninit<u8>; __SEGPOOL_PLAN.1]);
-            static mut __SEGPOOL_BLOCK: __SegpoolBlock =
+            struct __SegpoolBlock<T>([::core::mem::MaybeUninit<T>; 0], [::core::mem::MaybeUninit<u8>; __SEGPOOL_PLAN.1]);
+            static mut __SEGPOOL_BLOCK: __SegpoolBlock<$chunk> =
                 __SegpoolBlock([], [::core::mem::MaybeUninit::uninit(); __SEGPOOL_PLAN.1]);
-            // SAFETY: nothing else can name the block, and a `static` is initialised once.
-            let bytes = unsafe { &mut *&raw mut __SEGPOOL_BLOCK.1 };
-            $crate::SingletonPool::with_custom_lock(__SEGPOOL_PLAN.0, $crate::Buffer::new(bytes))
+            // This does not compile if an attribute has made it thread-local, and so more than one.
+            let _ = &raw const $name;
+            $crate::SingletonPool::with_custom_lock(
+                __SEGPOOL_PLAN.0,
+                // SAFETY: no other safe code can reach the block, and a `static` is initialised once.
+                $crate::Buffer::new(unsafe { &mut *&raw mut __SEGPOOL_BLOCK.1 }),
+            )
         };
     )+};
 }

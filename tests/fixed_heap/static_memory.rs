@@ -55,3 +55,18 @@ fn a_static_heap_has_exactly_its_bytes() {
     assert!(Piece::take(&HEAP, layout(4097, 1)).is_none());
     assert!(Piece::take(&HEAP, layout(4096, 8)).is_some());
 }
+
+#[test]
+#[allow(non_upper_case_globals)]
+fn the_macros_take_any_name_and_an_elided_lifetime() {
+    const bytes: usize = 16;
+    type T = &'static u8;
+    static_pool! {
+        static NAMES: [(&str, T); bytes], DefaultLock;
+    }
+    static_heap! {
+        static HEAP: [u8; bytes], DefaultLock;
+    }
+    assert_eq!(from_fn(|| NAMES.malloc()).count(), bytes);
+    assert!(Piece::take(&HEAP, layout(bytes, 8)).is_some());
+}

@@ -4,7 +4,8 @@
 /// `.bss`, with no `unsafe`.
 ///
 /// `static NAME: [u8; N], L;` gives `NAME` the type `OwnedTwoLevelAllocator<Buffer<'static>, L>`. If
-/// interrupt handlers allocate, let `L` be `CriticalSectionLock`.
+/// interrupt handlers allocate, let `L` be `CriticalSectionLock`. Attributes apply to `NAME` and not
+/// to the bytes, so for a linker section of your own pass a [`Buffer`](crate::Buffer) by hand.
 ///
 /// ```standalone_crate
 /// #![forbid(unsafe_code)]
@@ -28,9 +29,12 @@ macro_rules! static_heap {
             struct __SegpoolBlock([::core::mem::MaybeUninit<u8>; $bytes]);
             static mut __SEGPOOL_BLOCK: __SegpoolBlock =
                 __SegpoolBlock([::core::mem::MaybeUninit::uninit(); $bytes]);
-            // SAFETY: nothing else can name the block, and a `static` is initialised once.
-            let bytes = unsafe { &mut *&raw mut __SEGPOOL_BLOCK.0 };
-            $crate::OwnedTwoLevelAllocator::with_custom_lock($crate::Buffer::new(bytes))
+            // This does not compile if an attribute has made it thread-local, and so more than one.
+            let _ = &raw const $name;
+            $crate::OwnedTwoLevelAllocator::with_custom_lock(
+                // SAFETY: no other safe code can reach the block, and a `static` is initialised once.
+                $crate::Buffer::new(unsafe { &mut *&raw mut __SEGPOOL_BLOCK.0 }),
+            )
         };
     )+};
 }
