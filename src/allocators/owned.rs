@@ -83,7 +83,10 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
     /// An allocator on `first_level`, behind the lock that its type names. O(1).
     pub const fn with_custom_lock(first_level: A) -> Self {
         Self {
-            heap: ManuallyDrop::new(Locked::new(OwnedHeap::new(first_level))),
+            heap: ManuallyDrop::new(Locked::new(OwnedHeap::new(
+                first_level,
+                L::MASKS_INTERRUPTS,
+            ))),
             #[cfg(feature = "std")]
             panic_memory: PanicMemory::new(),
         }
@@ -156,8 +159,8 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
         /// A fault aborts.
         validate,
         byte_limit,
-        /// It covers the classes and the large allocations together. A fixed first level is taken
-        /// whole by the first allocation, so set its limit before that.
+        /// It covers the classes and the large allocations together. Over a fixed first level it
+        /// covers what has been carved from that.
         set_byte_limit,
         chunk_limit,
         /// It covers the chunks of all size classes together, and nothing else.

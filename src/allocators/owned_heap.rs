@@ -25,10 +25,10 @@ pub(super) struct OwnedHeap<A: UserAllocator> {
 }
 
 impl<A: UserAllocator> OwnedHeap<A> {
-    pub(super) const fn new(source: A) -> Self {
+    pub(super) const fn new(source: A, brief_calls: bool) -> Self {
         Self {
             pools: ClassPools::new(source),
-            fixed: FixedHeap::new(),
+            fixed: FixedHeap::new(brief_calls),
             handler: None,
         }
     }

@@ -69,15 +69,28 @@ fn waiting_threads_fall_asleep() {
 mod critical_sections {
     use std::panic::{AssertUnwindSafe, catch_unwind};
 
-    use segpool::CriticalSectionLock;
+    use segpool::{Buffer, CriticalSectionLock, OwnedTwoLevelAllocator};
 
     use super::*;
+    use crate::support::{Piece, layout, memory};
 
     assert_not_impl_any!(CriticalSectionLock: RawMutex);
 
     #[test]
     fn threads_take_turns() {
         take_turns::<CriticalSectionLock>();
+    }
+
+    #[test]
+    fn a_heap_leaves_few_blocks_for_one_call_to_merge() {
+        let mut bytes = memory(16 << 10);
+        let heap: OwnedTwoLevelAllocator<_, CriticalSectionLock> =
+            OwnedTwoLevelAllocator::with_custom_lock(Buffer::new(&mut bytes));
+        let pieces = (0..500).map(|nth| Piece::take(&heap, layout(8 + nth % 3 * 8, 8)).unwrap());
+        Vec::from_iter(pieces).into_iter().for_each(Piece::give);
+        assert_eq!((heap.stats().in_use, heap.stats().blocks), (0, 32));
+        heap.validate();
+        assert!(Piece::take(&heap, layout(16 << 10, 8)).is_some());
     }
 
     #[test]

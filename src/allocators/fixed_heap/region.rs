@@ -101,13 +101,15 @@ impl Region {
         Some(unsafe { self.lend(start, layout) })
     }
 
+    /// Lists a block, or merges it at once if `most_listed` are waiting already.
+    ///
     /// # Safety
     /// `block` came from this region with this `layout`, and is not used again.
     #[inline(always)]
-    pub(super) unsafe fn give(&mut self, block: NonNull<u8>, layout: Layout) {
+    pub(super) unsafe fn give(&mut self, block: NonNull<u8>, layout: Layout, most_listed: u32) {
         let (start, end) = self.take_back(block, layout);
         shadow::hide(block, self.arena.units().bytes(start, end));
-        if !CHECKED || self.ledger_for(start).is_some() {
+        if self.lists.blocks() < most_listed && (!CHECKED || self.ledger_for(start).is_some()) {
             // SAFETY: it is a block of the arena, which its user has given up.
             unsafe { self.lists.push(self.arena.units(), start, end) };
         } else {

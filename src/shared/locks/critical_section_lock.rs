@@ -10,7 +10,9 @@ use super::locked::Exclusion;
 /// runs inside [`critical_section::with`], so it needs no atomic instructions.
 ///
 /// The program chooses what a critical section is, for instance with the `cortex-m` crate's feature
-/// `critical-section-single-core`. Interrupts then wait for as long as a call takes.
+/// `critical-section-single-core`. Interrupts then wait for as long as a call takes. To keep that
+/// short, a heap over a [`Buffer`](crate::Buffer) leaves at most 32 freed blocks unmerged behind
+/// this lock, at some cost to its average speed.
 ///
 /// ```
 /// use segpool::{CriticalSectionLock, Heap, PoolConfig, SingletonPool};
@@ -37,6 +39,7 @@ unsafe impl Exclusion for CriticalSectionLock {
     const UNLOCKED: Self = Self {
         entered: Mutex::new(Cell::new(false)),
     };
+    const MASKS_INTERRUPTS: bool = true;
 
     #[inline(always)]
     fn exclusively<R>(&self, action: impl FnOnce() -> R) -> R {

@@ -18,6 +18,10 @@ pub unsafe trait Exclusion {
     #[doc(hidden)]
     const UNLOCKED: Self;
 
+    /// Whether the longest action matters more than the average one.
+    #[doc(hidden)]
+    const MASKS_INTERRUPTS: bool = false;
+
     #[doc(hidden)]
     fn exclusively<R>(&self, action: impl FnOnce() -> R) -> R;
 }
