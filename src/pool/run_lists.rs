@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::slice;
 
-use crate::storage::{Link, Links};
+use crate::storage::{Link, Links, prefetch};
 
 /// The longest run that has a list. Small targets have less memory to spend on the heads.
 pub(super) const LONGEST: usize = if usize::BITS >= 64 { 1024 } else { 32 };
@@ -32,8 +32,13 @@ pub(super) struct RunLists {
     ready: usize,
     /// Invariant: each listed run is ours alone, is listed once, under its length less 1, and starts
     /// with a guarded link to the next.
-    heads: MaybeUninit<[Link; LONGEST]>,
+    heads: Unwritten,
 }
+
+/// Heads between two bytes that are not 0. Without those, the compiler saves instructions by zeroing
+/// all the heads of a new pool together with the fields next to them.
+#[repr(C)]
+struct Unwritten(u8, MaybeUninit<[Link; LONGEST]>, u8);
 
 // SAFETY: by the invariant on `heads` no one else uses the listed runs, on any thread.
 unsafe impl Send for RunLists {}
@@ -46,7 +51,7 @@ impl RunLists {
             tally: 0,
             stretch: (NonNull::dangling(), 0),
             ready: 0,
-            heads: MaybeUninit::uninit(),
+            heads: Unwritten(1, MaybeUninit::uninit(), 1),
         }
     }
 
@@ -59,7 +64,7 @@ impl RunLists {
     pub(super) fn open(&mut self) {
         if !self.is_open() {
             if self.ready == 0 {
-                self.heads.write([None; LONGEST]);
+                self.heads.1.write([None; LONGEST]);
             }
             (self.ready, self.open) = (LONGEST, LONGEST);
         }
@@ -86,13 +91,14 @@ impl RunLists {
     #[inline(always)]
     fn heads(&self) -> &[Link] {
         // SAFETY: the invariants on `open` and `ready`.
-        unsafe { slice::from_raw_parts(self.heads.as_ptr().cast(), self.open) }
+        unsafe { slice::from_raw_parts(self.heads.1.as_ptr().cast(), self.open) }
     }
 
     #[inline(always)]
     fn head_mut(&mut self, length: usize) -> Option<&mut Link> {
         // SAFETY: the invariants on `open` and `ready`.
-        let heads = unsafe { slice::from_raw_parts_mut(self.heads.as_mut_ptr().cast(), self.open) };
+        let heads =
+            unsafe { slice::from_raw_parts_mut(self.heads.1.as_mut_ptr().cast(), self.open) };
         heads.get_mut(length.wrapping_sub(1))
     }
 
@@ -106,7 +112,7 @@ impl RunLists {
     /// There is room for it, and the run is ours alone from now on.
     #[inline(always)]
     pub(super) unsafe fn push(&mut self, first: NonNull<u8>, length: usize) {
-        prefetch(first);
+        prefetch(first.as_ptr());
         self.tally += ONE_RUN + length;
         if let Some(head) = self.head_mut(length) {
             let next = head.replace(first);
@@ -155,16 +161,5 @@ impl RunLists {
     pub(super) fn runs(&self) -> impl Iterator<Item = Run> {
         let listed = self.entries().take(self.len()).map(|(run, _)| run);
         listed.chain(Some(self.stretch).filter(|stretch| stretch.1 > 0))
-    }
-}
-
-/// Starts to fetch a line that is about to be written. Stores wait their turn to do so.
-#[inline(always)]
-fn prefetch(_line: NonNull<u8>) {
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
-    {
-        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: SSE is enabled, and this is only a hint.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(_line.as_ptr().cast()) }
     }
 }

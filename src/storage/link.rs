@@ -67,3 +67,14 @@ impl Links {
         result
     }
 }
+
+/// Starts to fetch the line in which a link is about to be written. Stores wait their turn to do so.
+#[inline(always)]
+pub(crate) fn prefetch(_link: *const u8) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse", not(miri)))]
+    {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: SSE is enabled, and a prefetch accesses nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(_link.cast()) }
+    }
+}

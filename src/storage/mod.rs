@@ -7,5 +7,5 @@ pub(crate) mod shadow;
 pub(crate) mod tree;
 
 pub(crate) use geometry::{Stride, alloc_size};
-pub(crate) use link::{Link, Links};
+pub(crate) use link::{Link, Links, prefetch};
 pub use segregated::SimpleSegregatedStorage;
