@@ -170,10 +170,26 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
 
     /// Makes sure that `chunks` chunks of `class` are free, and that other sizes leave them alone.
     pub(super) fn reserve(&mut self, class: usize, chunks: usize) -> Result<(), OutOfMemory> {
-        self.grow(class, |mut pool| pool.reserve(chunks).ok())
+        let attempt = |pools: &mut Self| pools.grow(class, |mut pool| pool.reserve(chunks).ok());
+        attempt(self)
+            .or_else(|| self.release_unpromised(class).then(|| attempt(self))?)
             .and_then(|()| self.get_mut(class))
             .map(|class| class.reserve.promise(class.held()))
             .ok_or(OutOfMemory(()))
+    }
+
+    /// Returns the empty blocks that classes other than `spared` were not asked to reserve, and says
+    /// whether there was one.
+    fn release_unpromised(&mut self, spared: usize) -> bool {
+        let release = |class| {
+            let promised = self.get(class)?.reserve.promised();
+            Some(self.supplied(class)?.release_empty_blocks(promised))
+        };
+        (0..N)
+            .filter(|&class| class != spared)
+            .filter_map(release)
+            .sum::<usize>()
+            > 0
     }
 
     /// Runs `action`, which may add a block to `class`, once the other classes have shared theirs.
@@ -339,6 +355,27 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         unsafe { self.check_in(class, chunk, 1).insert(chunk) }
     }
 
+    /// Like `give_in_order`, for the `count` of `chunks`.
+    ///
+    /// # Safety
+    /// As for `give`, for each of them.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) unsafe fn give_all(
+        &mut self,
+        class: usize,
+        count: usize,
+        chunks: impl Iterator<Item = NonNull<u8>>,
+    ) {
+        let mut chunks = chunks.peekable();
+        match chunks.peek().filter(|_| self.loans == 0) {
+            // SAFETY: with no loans they are all that class's own.
+            Some(&first) => unsafe { self.check_in(class, first, count).insert_all(chunks) },
+            // SAFETY: the same contract.
+            None => chunks.for_each(|chunk| unsafe { self.give_in_order(class, chunk) }),
+        }
+    }
+
     /// Like `give_in_order`, for `count` chunks from the address of `first`.
     ///
     /// # Safety
@@ -447,7 +484,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
 
     pub(super) fn stats(&self) -> Stats {
         self.supply
-            .stats(self.iter().map(|class| class.pool.stats()))
+            .stats(self.iter().map(|class| class.pool.stats_with(class.in_use)))
     }
 
     pub(super) fn occupancy(&self) -> Occupancy {

@@ -72,6 +72,10 @@ impl Reserve {
         })
     }
 
+    pub(super) fn promised(&self) -> usize {
+        self.promised
+    }
+
     pub(super) fn promise(&mut self, bytes: usize) {
         self.promised = bytes;
     }

@@ -79,7 +79,11 @@ impl RawPool {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let in_use = self.capacity() - self.count_up_to(usize::MAX);
+        self.stats_with(self.capacity() - self.count_up_to(usize::MAX))
+    }
+
+    /// `stats` in O(1), for an owner that counts the chunks `in_use`.
+    pub(crate) fn stats_with(&self, in_use: usize) -> Stats {
         Stats {
             blocks: self.block_count(),
             capacity: self.capacity(),

@@ -91,4 +91,9 @@ unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
     fn fixed_room(&self) -> Option<usize> {
         self.source.fixed_room().map(|room| room.min(self.room()))
     }
+
+    #[inline]
+    fn may_fill_chunks(&self) -> bool {
+        self.source.may_fill_chunks()
+    }
 }

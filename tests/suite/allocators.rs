@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicPtr;
 use std::sync::{Barrier, mpsc};
 use std::thread;
 
@@ -351,4 +352,33 @@ fn threads_cache_a_bounded_amount() {
         assert!(cached <= 64 << 10);
     }
     for_each_allocator!(test);
+}
+
+#[test]
+fn threads_cache_a_bounded_amount_of_a_large_class_after_a_refill() {
+    alone(|| {
+        for size in [160, 2048, 8192] {
+            let node = || FastPoolAllocator.malloc(bytes(size)).unwrap().as_ptr();
+            let nodes = Vec::from_iter((0..200_000 / size).map(|_| AtomicPtr::new(node())));
+            let meet = Barrier::new(2);
+            thread::scope(|scope| {
+                let idler = scope.spawn(|| {
+                    for node in [node()]
+                        .into_iter()
+                        .chain(nodes.into_iter().map(AtomicPtr::into_inner))
+                    {
+                        // SAFETY: each is live, and is freed once.
+                        unsafe { FastPoolAllocator.free(NonNull::new(node).unwrap(), bytes(size)) };
+                    }
+                    (meet.wait(), meet.wait())
+                });
+                meet.wait();
+                let cached = FastPoolAllocator.stats().bytes_in_use;
+                meet.wait();
+                idler.join().unwrap();
+                assert!(cached <= 64 << 10, "{cached} bytes of {size}");
+            });
+        }
+        FastPoolAllocator.release_memory();
+    });
 }

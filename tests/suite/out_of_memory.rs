@@ -240,3 +240,21 @@ fn borrowing_at_scale_is_linear() {
 fn an_allocator_is_small() {
     assert!(size_of::<OwnedTwoLevelAllocator<segpool::Buffer>>() <= 1280);
 }
+
+#[test]
+fn a_reserve_can_have_the_empty_blocks_of_other_sizes() {
+    let (allocator, _source) = roomy();
+    allocator.set_byte_limit(200 << 10);
+    phase(&allocator, 8, 160_000);
+    assert!(allocator.try_reserve(bytes(64), 2000).is_ok());
+}
+
+#[test]
+fn stats_at_scale_do_not_walk_the_free_chunks() {
+    let (allocator, _source) = roomy();
+    let taken = take(&allocator, 8, 8 * crate::support::scaled(200_000));
+    for (left, start) in taken.iter().enumerate().rev() {
+        free(&allocator, [start], 8);
+        assert_eq!(allocator.stats().in_use, left);
+    }
+}

@@ -106,7 +106,7 @@ impl Bin {
     pub(super) fn pop(&self) -> Option<NonNull<u8>> {
         let start = self.with_list(SimpleSegregatedStorage::malloc)?;
         self.room.set(self.room.get() + 1);
-        shadow::reveal(start, self.size());
+        shadow::reveal_unwritten(start, self.size());
         Some(start)
     }
 

@@ -131,4 +131,8 @@ unsafe impl UserAllocator for Courier {
         // SAFETY: the caller's promise.
         unsafe { pages::discard(start, bytes) }
     }
+
+    fn may_fill_chunks(&self) -> bool {
+        false
+    }
 }

@@ -197,6 +197,26 @@ impl Depot {
     }
 
     /// # Safety
+    /// As for `give`, for each of the `count` of `starts`.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) unsafe fn give_all(
+        &mut self,
+        class: usize,
+        count: usize,
+        starts: impl Iterator<Item = NonNull<u8>>,
+    ) {
+        match self {
+            // SAFETY: the same contract.
+            Self::Classes(pools) if class < SGI_CLASSES => unsafe {
+                pools.give_all(class, count, starts)
+            },
+            // SAFETY: the same contract.
+            _ => starts.for_each(|start| unsafe { self.give(class, start) }),
+        }
+    }
+
+    /// # Safety
     /// `count` allocations of `class` lie in a row at the address of `first`, and are not used again.
     #[cfg(feature = "std")]
     #[inline]

@@ -13,6 +13,7 @@ use super::bin::{self, Bin};
 use super::depot::Depot;
 use super::rows::for_each_row;
 use crate::allocators::size_classes::{SGI_CLASSES, size_of_class};
+use crate::storage::prefetch;
 
 /// The most that a thread keeps over all classes.
 const CACHE_BYTES: usize = 128 << 10;
@@ -22,7 +23,10 @@ const ROOMY_CACHES: usize = 32;
 /// The most allocations in a refill.
 const BATCH: usize = 128;
 /// The room that a full cache makes, beyond what it needs.
-const EVICTED_BYTES: usize = 16 << 10;
+const EVICTED_BYTES: usize = 32 << 10;
+const LEAST_LENT: usize = 1 << 10;
+/// A cache whose bins have less room than this is full. They would only take crumbs from each other.
+const LEAST_GATHERED: usize = 16 << 10;
 const EVICTIONS_A_HALVING: u8 = 128;
 /// Fewer allocations than this are traded one by one.
 const FEWEST_IN_ROWS: usize = 8;
@@ -128,9 +132,15 @@ impl Cache {
         let bin = &self.bins[class];
         if bin.allowance() >= bin.size() {
             self.recall(bin);
-            let unlent = self.gather(bin.size());
+            let wanted = bin.size().max(LEAST_LENT);
+            if self.unlent.get() < wanted && self.gather(wanted) < wanted + LEAST_GATHERED {
+                return false;
+            }
             if class < SGI_CLASSES {
-                self.lend(bin, (unlent / 4).max(bin.size()).min(bin.allowance()));
+                self.lend(
+                    bin,
+                    (self.unlent.get() / 4).max(wanted).min(bin.allowance()),
+                );
             }
         }
         // SAFETY: the same contract.
@@ -142,18 +152,12 @@ impl Cache {
         self.unlent.set(self.unlent.get() + bin.recall());
     }
 
-    /// Returns what is unlent, after recalling every bin's room if that is less than `wanted`.
+    /// Returns what is unlent, after recalling the small bins' room if that is less than `wanted`.
     fn gather(&self, wanted: usize) -> usize {
         if self.unlent.get() < wanted {
-            self.unlent.set(
-                self.unlent.get()
-                    + self
-                        .bins
-                        .iter()
-                        .filter(|bin| bin.room() > 0)
-                        .map(Bin::recall)
-                        .sum::<usize>(),
-            );
+            let small = self.bins[..SGI_CLASSES].iter();
+            self.unlent
+                .set(self.unlent.get() + small.map(Bin::recall).sum::<usize>());
         }
         self.unlent.get()
     }
@@ -181,6 +185,9 @@ impl Cache {
             unsafe { self.fetch(depot, class, count.min(bin.room())) };
         }
         let mut spare = [bin.pop()];
+        if class >= SGI_CLASSES {
+            self.recall(bin);
+        }
         if spare[0].is_none() {
             depot.take_spares(class, &mut spare);
         }
@@ -209,10 +216,27 @@ impl Cache {
             }
             return;
         }
-        let mut batch = [None; BATCH];
-        depot.take_spares(class, &mut batch[..count]);
+        if count < FEWEST_IN_ROWS {
+            let mut few = [None; FEWEST_IN_ROWS];
+            // SAFETY: the same contract.
+            return unsafe { self.fetch_scattered(depot, class, &mut few[..count]) };
+        }
+        // SAFETY: the same contract.
+        unsafe { self.fetch_scattered(depot, class, &mut [None; BATCH][..count]) }
+    }
+
+    /// # Safety
+    /// As for `fetch`, with a place in `batch` for each.
+    unsafe fn fetch_scattered(
+        &self,
+        depot: &mut Depot,
+        class: usize,
+        batch: &mut [Option<NonNull<u8>>],
+    ) {
+        let bin = &self.bins[class];
+        depot.take_spares(class, batch);
         // Backwards, so that they leave the bin in the order they left the depot.
-        for &start in batch[..count].iter().rev().flatten() {
+        for &start in batch.iter().rev().flatten() {
             // SAFETY: it has just been taken for this class.
             unsafe { bin.push(start, 1) };
         }
@@ -261,7 +285,7 @@ impl Cache {
             });
         } else {
             // SAFETY: the caller's promise; a bin has allocations of its class.
-            starts.for_each(|start| unsafe { depot.give(class, start) });
+            unsafe { depot.give_all(class, count, starts) };
         }
         if rows > count / 4 {
             bin.note_scattered();
@@ -325,14 +349,5 @@ impl Cache {
                 unsafe { self.give_back(depot, class, bytes) };
             }
         }
-    }
-}
-
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    // SAFETY: every x86-64 has SSE, and a prefetch accesses nothing.
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse", not(miri)))]
-    unsafe {
-        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }

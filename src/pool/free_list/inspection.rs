@@ -173,7 +173,7 @@ impl FreeList {
         }
     }
 
-    fn mark_head(&self, set: bool) {
+    pub(super) fn mark_head(&self, set: bool) {
         self.head
             .free_chunks()
             .for_each(|chunk| self.tail.mark(chunk, 1, set));
