@@ -10,8 +10,9 @@ release=316263f
 
 # Reports still name functions. For line numbers, set this to line-tables-only.
 export CARGO_PROFILE_DEV_DEBUG=${CARGO_PROFILE_DEV_DEBUG:-false} CARGO_INCREMENTAL=0
-# Compiling the tests is most of CI's time, and this second round of optimising gains them nothing.
-export CARGO_PROFILE_TEST_LTO=off
+# Compiling the tests is most of CI's time, and every code unit optimises its own copy of what is
+# inlined. The lanes keep the cores busy.
+export CARGO_PROFILE_{TEST,RELEASE}_CODEGEN_UNITS=1
 
 # The test profile without its checks: the code of a release build, thread caches included, but
 # quicker to compile. Only this package differs, so its dependencies are not built again.

@@ -152,7 +152,8 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
     crate::typed::management_calls! {
         release_memory,
         trim,
-        /// A large allocation counts as a block with no chunks.
+        /// A large allocation counts as a block with no chunks. Over a fixed first level, every
+        /// allocation counts as a block of one chunk, and freed ones as held until they are merged.
         stats,
         /// It shows the blocks of the size classes, smallest class first.
         occupancy,

@@ -37,6 +37,7 @@ use core::ptr::{self, NonNull};
 /// # Safety
 /// A block fits its layout and belongs to the caller until it is freed or the source is dropped.
 /// It stays valid when the source moves. The source never calls the pool it serves.
+/// [`fixed_room`](Self::fixed_room) is always `Some` or always `None`.
 #[doc(alias = "user_allocator")]
 pub unsafe trait UserAllocator {
     /// Supplies a block, or refuses with `None`. A pool never asks for 0 bytes.
