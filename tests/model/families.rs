@@ -464,7 +464,7 @@ impl Model {
     /// The flags of `length` chunks, if they are all in one block.
     fn flags(&mut self, address: usize, length: usize) -> Option<&mut [bool]> {
         let (start, free) = self.blocks.range_mut(..=address).next_back()?;
-        assert!(length == 0 || (address - start) % self.stride == 0);
+        assert_eq!((address - start) % self.stride, 0);
         free.get_mut((address - start) / self.stride..)?
             .get_mut(..length)
     }
