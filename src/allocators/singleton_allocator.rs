@@ -26,9 +26,7 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
     #[inline]
     unsafe fn give(&self, held: Held) {
         // SAFETY: the caller's promise.
-        self.with_runs(|runs| unsafe {
-            runs.free_run(held.start, chunks_for(runs, held.layout.size()))
-        });
+        unsafe { self.free_or_leak(held.start, held.layout.size()) }
     }
 
     #[inline]

@@ -198,7 +198,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// # Safety
     /// It is the chunks of this pool that `bytes` take up, which are in use and are not used again.
     #[inline(always)]
-    pub(super) unsafe fn free_or_leak(&self, start: NonNull<u8>, bytes: usize) {
+    pub(crate) unsafe fn free_or_leak(&self, start: NonNull<u8>, bytes: usize) {
         if !self.interruption.is_on_this_thread() {
             self.with(|pool| {
                 let chunks: usize = chunks_for(pool.runs(), bytes);

@@ -274,6 +274,22 @@ fn an_impossible_request_fails_softly_while_unwinding() {
 }
 
 #[test]
+#[cfg(feature = "allocator-api2")]
+fn a_source_may_exit_while_a_thread_local_collection_lives_in_its_pool() {
+    use allocator_api2::vec::Vec;
+    use segpool::{PoolConfig, SingletonPool};
+
+    static POOL: SingletonPool<Hooked> = SingletonPool::with_allocator(PoolConfig::new(16), Hooked);
+    thread_local!(static KEPT: Vec<u8, &'static SingletonPool<Hooked>> = Vec::with_capacity_in(10, &POOL));
+    let body = || {
+        KEPT.with(|_| ());
+        in_the_source(|| exit(7));
+        black_box(Vec::<u8, _>::with_capacity_in(100_000, &POOL));
+    };
+    in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.exits(7, ""));
+}
+
+#[test]
 #[cfg(any(debug_assertions, feature = "checked"))]
 fn a_double_free_ends_with_its_message() {
     let body = || {
