@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
-use super::reserve::{Clock, Countdown, Demand, Reserve, UNSHARED_BYTES};
+use super::reserve::{Clock, Countdown, Reserve, UNSHARED_BYTES};
 use super::size_classes::{align_of_class, size_of_class};
 use crate::error::or_panic;
 use crate::fault::Fault;
@@ -19,6 +19,14 @@ const FIRST_BLOCK: usize = 20;
 const BLOCK_BYTES: RangeInclusive<usize> = 256 << 10..=1 << 20;
 /// Fewer free bytes than this among a class's survivors are not worth the system calls.
 const LEAST_DISCARDED_UNASKED: usize = 2 << 20;
+
+/// Who wants the memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Demand {
+    /// The pool of this class, which is about to grow.
+    Class(usize),
+    FirstLevel,
+}
 
 struct Class {
     /// Invariant: its blocks came from the `supply` of the `ClassPools` that has this class.
@@ -274,7 +282,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     /// and what was freed since the last time.
     #[inline(never)]
     fn share(&mut self, demand: Demand) {
-        let kept = |class: &Class| class.reserve.against(demand).min(class.free_bytes());
+        let kept = |class: &Class| class.reserve.bytes().min(class.free_bytes());
         self.countdown = Countdown::new(self.iter().map(kept).sum());
         if self.iter().map(Class::free_bytes).sum::<usize>() < UNSHARED_BYTES {
             return;
@@ -291,14 +299,14 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let now = self.clock;
         for (class, lost) in losses.into_iter().enumerate() {
             if let Some(class) = self.get_mut(class) {
-                class.reserve.note_loss(demand, lost, all, now);
+                class.reserve.note_loss(lost, all, now);
             }
         }
     }
 
     /// One class's part in `share`. Returns the bytes that it released.
     fn shed(&mut self, class: usize, demand: Demand) -> Option<usize> {
-        let keep = self.get(class)?.reserve.against(demand);
+        let keep = self.get(class)?.reserve.bytes();
         if keep >= self.get(class)?.held() {
             return None;
         }

@@ -5,8 +5,6 @@
 
 /// An allocator with less free memory than this shares none of it.
 pub(super) const UNSHARED_BYTES: usize = 256 << 10;
-/// The most that a pool keeps while another one grows.
-const MOST_AGAINST_GROWTH: usize = 4 << 20;
 /// The most that a pool earns by taking back a loss of long ago.
 const MOST_EARNED_LATE: usize = 512 << 10;
 
@@ -29,14 +27,6 @@ impl Countdown {
     pub(super) fn is_over(self) -> bool {
         self.0 == 0
     }
-}
-
-/// Who wants the memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Demand {
-    /// The pool of this class, which is about to grow.
-    Class(usize),
-    FirstLevel,
 }
 
 /// Time, measured in the bytes that all of an allocator's pools have lost.
@@ -65,11 +55,8 @@ impl Reserve {
     };
 
     /// The bytes of empty blocks to keep.
-    pub(super) fn against(&self, demand: Demand) -> usize {
-        self.promised.max(match demand {
-            Demand::Class(_) => self.earned.min(MOST_AGAINST_GROWTH),
-            Demand::FirstLevel => self.earned,
-        })
+    pub(super) fn bytes(&self) -> usize {
+        self.promised.max(self.earned)
     }
 
     pub(super) fn promised(&self) -> usize {
@@ -80,10 +67,9 @@ impl Reserve {
         self.promised = bytes;
     }
 
-    /// The pool gave up `bytes` to `demand`, out of `all` that were given up together, at `now`.
-    pub(super) fn note_loss(&mut self, demand: Demand, bytes: usize, all: usize, now: Clock) {
+    /// The pool gave up `bytes`, out of `all` that were given up together, at `now`.
+    pub(super) fn note_loss(&mut self, bytes: usize, all: usize, now: Clock) {
         if bytes > 0 {
-            self.earned = self.earned.min(self.against(demand));
             self.lost = self.lost.saturating_add(bytes);
             self.deadline = self.deadline.max(now + (all / 2 + (1 << 20)) as Clock);
             self.owed = 0;

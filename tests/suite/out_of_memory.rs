@@ -152,11 +152,27 @@ fn phases_share_memory_also_the_second_time_round() {
 
 #[test]
 #[cfg_attr(miri, ignore = "long")]
+fn sizes_that_alternated_make_way_for_new_phases() {
+    const PHASE: usize = 8 << 20;
+    let (allocator, _source) = roomy();
+    for size in [96, 128, 96, 128, 96, 128, 104, 112, 120, 88] {
+        phase(&allocator, size, PHASE);
+    }
+    let stats = allocator.stats();
+    assert!(
+        stats.peak_bytes_held < PHASE * 9 / 4 && stats.bytes_held < PHASE * 5 / 4,
+        "{stats:?}"
+    );
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "long")]
 fn alternating_sizes_settle_down() {
     for (other, total) in [
         (128, 128),
         (128, 300_000),
         (128, 2 << 20),
+        (128, 12 << 20),
         (1 << 20, 1 << 20),
     ] {
         let (allocator, source) = roomy();

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 
 use super::courier::Courier;
 use crate::allocators::class_pools::ClassPools;
-use crate::allocators::reserve::{Countdown, Demand, Reserve, UNSHARED_BYTES};
+use crate::allocators::reserve::{Countdown, Reserve, UNSHARED_BYTES};
 use crate::allocators::size_classes::{ALL_CLASSES, SGI_CLASSES, size_of_class};
 use crate::error::or_panic;
 use crate::pool::{Growth, RunPool};
@@ -102,11 +102,10 @@ impl Runs {
     }
 
     fn share_news(&mut self) {
-        let keep = self.reserve.against(Demand::FirstLevel) + UNSHARED_BYTES;
+        let keep = self.reserve.bytes() + UNSHARED_BYTES;
         self.countdown = Countdown::new(keep);
         let released = self.pool().release_empty_blocks(keep);
-        self.reserve
-            .note_loss(Demand::FirstLevel, released, released, 0);
+        self.reserve.note_loss(released, released, 0);
     }
 }
 
