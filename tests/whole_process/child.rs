@@ -36,11 +36,22 @@ impl Ending {
     }
 }
 
+/// The harness allocates between starting a test and sleeping, and the body may exhaust the heap.
+fn wait_for_the_harness() {
+    let main_thread = || std::fs::read_to_string("/proc/self/stat").unwrap();
+    // SAFETY: it has no preconditions.
+    while unsafe { libc::gettid() } as u32 != std::process::id() && !main_thread().contains(") S ")
+    {
+        std::thread::yield_now();
+    }
+}
+
 /// Runs the calling test again in a child for each of `heaps`. There this call runs `body` and exits.
 pub fn in_children(heaps: &[Heap], body: impl FnOnce()) -> impl Iterator<Item = Ending> {
     if std::env::var_os("CHILD_HEAP").is_some() {
         // SAFETY: it has no preconditions.
         unsafe { libc::alarm(PATIENCE_SECONDS) };
+        wait_for_the_harness();
         body();
         eprintln!("the body returned");
         std::process::exit(0);
