@@ -13,11 +13,14 @@ export CARGO_PROFILE_DEV_DEBUG=${CARGO_PROFILE_DEV_DEBUG:-false} CARGO_INCREMENT
 # Compiling the tests is most of CI's time, and every code unit optimises its own copy of what is
 # inlined. The lanes keep the cores busy.
 export CARGO_PROFILE_{TEST,RELEASE}_CODEGEN_UNITS=1
-export RUSTC_WORKSPACE_WRAPPER=$root/.ci/quick_rustc
+export RUSTC_WRAPPER=$root/.ci/quick_rustc
 
 # The test profile without its checks: the code of a release build, thread caches included, but
 # quicker to compile. Only this package differs, so its dependencies are not built again.
 unchecked=(--config profile.test.package.segpool.debug-assertions=false)
+
+# The tests of how costs grow. The `test` and `release` scripts run them.
+without_scale=(-- --skip scale)
 
 # Every feature but `checked` and `valgrind`, which change the code that is tested.
 integrations=(--features allocator-api2,bytes,critical-section)
