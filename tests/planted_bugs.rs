@@ -106,7 +106,12 @@ fn child() {
             let stale = STALE[case.parse::<usize>().unwrap()]();
             black_box(unsafe { stale.add(offset).read_volatile() });
         }
-        ["unwritten", case] => decide_on(UNWRITTEN[case.parse::<usize>().unwrap()]()),
+        ["reads"] => {
+            for (case, offset) in STALE.into_iter().flat_map(|case| [(case, 0), (case, 31)]) {
+                black_box(unsafe { case().add(offset).read_volatile() });
+            }
+        }
+        ["unwritten"] => UNWRITTEN.into_iter().for_each(|case| decide_on(case())),
         ["filled"] => {
             let source = segpool::Buffer::new(Vec::leak(vec![std::mem::MaybeUninit::new(7); 4096]));
             let mut pool = Pool::with_allocator(segpool::PoolConfig::new(32), source);
@@ -210,45 +215,44 @@ fn a_fault_inside_an_allocator_aborts_with_its_message() {
     );
 }
 
-#[cfg(any(segpool_asan, feature = "valgrind"))]
-fn expect_every_stale_read_reported(wrapper: &[&str], report: &str) {
-    let (output, said) = run(wrapper, "nothing");
+#[test]
+#[cfg(segpool_asan)]
+fn address_sanitizer_reports_stale_reads() {
+    let (output, said) = run(&[], "nothing");
     assert!(output.status.success(), "{said}");
     // Offset 0 is the link, which the pool itself reads and writes.
     for (case, offset) in (0..STALE.len()).flat_map(|case| [(case, 0), (case, 31)]) {
-        let (output, said) = run(wrapper, &format!("read {case} {offset}"));
+        let (output, said) = run(&[], &format!("read {case} {offset}"));
         assert!(
-            !output.status.success() && said.contains(report),
+            !output.status.success() && said.contains("use-after-poison"),
             "case {case} at {offset}: {said}"
         );
     }
 }
 
-#[test]
-#[cfg(segpool_asan)]
-fn address_sanitizer_reports_stale_reads() {
-    expect_every_stale_read_reported(&[], "use-after-poison");
-}
-
-#[test]
+/// Valgrind is slow to start and goes on after an error, so one child makes all of a kind.
 #[cfg(feature = "valgrind")]
-#[ignore = "needs Valgrind; .ci/valgrind runs it"]
-fn valgrind_reports_stale_reads() {
-    expect_every_stale_read_reported(
-        &["valgrind", "-q", "--error-exitcode=9"],
-        "Invalid read of size 1",
+fn expect_errors(plant: &str, count: usize, report: &str) {
+    let (output, said) = run(&["valgrind"], plant);
+    let counted = said.contains(&format!("ERROR SUMMARY: {count} errors"));
+    assert!(
+        output.status.success() && counted && said.contains(report),
+        "{said}"
     );
 }
 
 #[test]
 #[cfg(feature = "valgrind")]
 #[ignore = "needs Valgrind; .ci/valgrind runs it"]
+fn valgrind_reports_stale_reads() {
+    expect_errors("nothing", 0, "");
+    expect_errors("reads", 2 * STALE.len(), "Invalid read of size 1");
+}
+
+#[test]
+#[cfg(feature = "valgrind")]
+#[ignore = "needs Valgrind; .ci/valgrind runs it"]
 fn valgrind_reports_unwritten_chunks_of_the_heap_only() {
-    let valgrind = ["valgrind", "-q", "--error-exitcode=9"];
-    let (output, said) = run(&valgrind, "filled");
-    assert!(output.status.success(), "{said}");
-    for case in 0..UNWRITTEN.len() {
-        let (_, said) = run(&valgrind, &format!("unwritten {case}"));
-        assert!(said.contains("uninitialised value"), "case {case}: {said}");
-    }
+    expect_errors("filled", 0, "");
+    expect_errors("unwritten", UNWRITTEN.len(), "uninitialised value");
 }
