@@ -5,7 +5,7 @@ use quickcheck::Arbitrary;
 
 use crate::model::Decode;
 use crate::model::source::{Placement, Source};
-use crate::support::{Coded, decoded, generator, scaled};
+use crate::support::{Coded, cases, decoded, generator};
 
 fn sweep<Setup: Decode, Op: Decode>(
     keep: impl Fn(&Op) -> bool,
@@ -13,7 +13,7 @@ fn sweep<Setup: Decode, Op: Decode>(
 ) {
     let mut generator = generator();
     let mut swept = 0;
-    while swept < scaled(300) {
+    while swept < cases(300) {
         let Coded(setup) = Coded::<Setup>::arbitrary(&mut generator);
         let ops = Vec::from_iter(
             decoded(Vec::arbitrary(&mut generator))

@@ -14,6 +14,11 @@ pub const fn scaled(full: usize) -> usize {
     if cfg!(miri) { full.isqrt() } else { full }
 }
 
+/// How many random programs to try: an eighth where CI says that each is slow.
+pub fn cases(full: usize) -> usize {
+    scaled(full) / std::env::var_os("SEGPOOL_FEW_CASES").map_or(1, |_| 8)
+}
+
 /// Lets quickcheck make a `T` from random bytes. A failing list of them shrinks to a short one.
 #[derive(Clone)]
 pub struct Coded<T>(pub T);
@@ -41,10 +46,10 @@ pub fn generator() -> Gen {
     Gen::from_size_and_seed(scaled(160), 0x5E6_9001)
 }
 
-pub fn check(cases: usize, property: impl Testable) {
+pub fn check(full: usize, property: impl Testable) {
     QuickCheck::new()
         .rng(generator())
-        .tests(scaled(cases) as u64)
+        .tests(cases(full) as u64)
         .quickcheck(property);
 }
 
