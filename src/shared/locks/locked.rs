@@ -58,8 +58,6 @@ pub(crate) struct Locked<L, T> {
 // SAFETY: by the invariant on `value`, threads take turns with it, which is as good as sending it.
 unsafe impl<L: Sync, T: Send> Sync for Locked<L, T> {}
 
-// Not every build has a use for every call.
-#[allow(dead_code)]
 impl<L: Lock, T> Locked<L, T> {
     pub(crate) const fn new(value: T) -> Self {
         Self {
@@ -76,12 +74,8 @@ impl<L: Lock, T> Locked<L, T> {
         })
     }
 
+    #[cfg(feature = "std")]
     pub(crate) fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
-    }
-
-    /// The lock itself, to hold across a `fork`.
-    pub(crate) fn raw(&self) -> &L {
-        &self.lock
     }
 }
