@@ -133,10 +133,7 @@ pub fn run(setup: Setup, ops: Vec<Op>) {
 }
 
 pub fn run_on(source: Source, setup: Setup, ops: Vec<Op>) {
-    let config = PoolConfig::new(setup.requested_size)
-        .align(setup.align)
-        .next_size(setup.next_size)
-        .max_size(setup.max_size);
+    let config = setup.config();
     let mut model = Model {
         pool: Pool::with_allocator(config, source.clone()),
         source: source.clone(),

@@ -17,6 +17,15 @@ pub struct Setup {
     pub placement: Placement,
 }
 
+impl Setup {
+    pub fn config(&self) -> PoolConfig {
+        PoolConfig::new(self.requested_size)
+            .align(self.align)
+            .next_size(self.next_size)
+            .max_size(self.max_size)
+    }
+}
+
 impl Decode for Setup {
     fn decode([size, next, max, other]: [u8; 4]) -> Self {
         Self {
@@ -140,10 +149,7 @@ pub fn run(setup: Setup, ops: Vec<Op>) {
 }
 
 pub fn run_on(source: Source, setup: Setup, ops: Vec<Op>) {
-    let config = PoolConfig::new(setup.requested_size)
-        .align(setup.align)
-        .next_size(setup.next_size)
-        .max_size(setup.max_size);
+    let config = setup.config();
     let mut model = Model {
         pool: Pool::with_allocator(config, source.clone()),
         source: source.clone(),
