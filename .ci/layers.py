@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS: list[str] = "storage source index range block pool typed shared allocators".split()
+LAYERS: list[str] = "support storage source index range block pool typed shared allocators".split()
 DEFINITION: str = r"(?m)^pub\S* (?:const |unsafe )*(?:struct|enum|trait|type|fn|static|const) (\w+)"
 # An import, or a path spelled out in the code. A re-export is no use of the item.
 PATH: str = r"(?m)^\s*use ((?:crate|super|self)::[^;]*);|^(?!pub\S* use ).*?\b((?:crate|super)::[\w:]+)"
@@ -21,8 +21,8 @@ for file, text in code.items():
 
 
 def layer(file: Path) -> int:
-    """Files at the top of src/ come before every folder."""
-    return LAYERS.index(file.parts[1]) if len(file.parts) > 2 else -1
+    """Files at the top of src/ are in the first layer."""
+    return LAYERS.index(file.parts[1]) if len(file.parts) > 2 else 0
 
 
 def imports(file: Path) -> set[Path]:

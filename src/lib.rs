@@ -27,6 +27,7 @@ mod range;
 mod shared;
 mod source;
 mod storage;
+mod support;
 mod typed;
 
 /// The crate whose `Allocator` trait the allocators implement.

@@ -14,7 +14,7 @@ mod recorded {
     use core::ptr;
     use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-    use crate::typed::Finally;
+    use crate::support::Finally;
 
     /// That thread, or 0. No ordering is needed, as a thread looks only for what it wrote itself.
     pub(in crate::shared) struct Interruption(AtomicUsize);

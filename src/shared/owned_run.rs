@@ -6,7 +6,7 @@ use core::ptr::{self, NonNull};
 
 use super::{SingletonRef, chunks_for};
 use crate::OutOfMemory;
-use crate::typed::Room;
+use crate::support::Room;
 
 /// Where a run of no chunks starts. It is aligned enough for any likely pool, yet low enough that
 /// system calls accept it as an empty buffer.

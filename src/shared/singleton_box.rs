@@ -11,7 +11,8 @@ use super::SingletonRef;
 use super::owned_run::OwnedRun;
 use crate::OutOfMemory;
 use crate::error::or_panic;
-use crate::typed::{Finally, Room, Unsize, fill, forward_to_target, gather};
+use crate::support::{Finally, Room, fill, forward_to_target, gather};
+use crate::typed::Unsize;
 
 /// Owns a value, a slice or a `str` in a [`SingletonPool`](crate::SingletonPool), and can be sent to
 /// another thread and dropped there. `P` is a reference to the pool, or an `Arc` or `Rc` that keeps

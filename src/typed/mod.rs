@@ -1,7 +1,5 @@
 //! The typed layer: safe shells over a pool, used through `&self`.
 
-mod filling;
-mod forwarding;
 mod management;
 mod memory_pool;
 mod object_pool;
@@ -11,14 +9,10 @@ mod slice_headers;
 mod slots;
 mod store;
 mod unsize;
-mod unwind;
 
-pub(crate) use filling::{Room, fill, gather};
-pub(crate) use forwarding::forward_to_target;
 pub(crate) use management::management_calls;
 pub use memory_pool::MemoryPool;
 pub use object_pool::ObjectPool;
 pub use pool_box::{PoolBox, TypedPool};
 #[doc(hidden)]
 pub use unsize::Unsize;
-pub(crate) use unwind::Finally;

@@ -7,9 +7,10 @@ use core::pin::Pin;
 use core::ptr::NonNull;
 use core::slice;
 
+use super::Unsize;
 use super::place::{PackedPlace, Place};
 use super::slots::{Kind, Slots, Vacant};
-use super::{Unsize, forward_to_target};
+use crate::support::forward_to_target;
 
 /// Owns a value or a slice in an [`ObjectPool`](crate::ObjectPool) or a
 /// [`MemoryPool`](crate::MemoryPool), as `Box` does on the heap.

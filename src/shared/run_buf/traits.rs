@@ -10,7 +10,7 @@ use core::{fmt, slice};
 use std::io;
 
 use crate::error::or_panic;
-use crate::typed::Finally;
+use crate::support::Finally;
 use crate::{RunBuf, SingletonRef};
 
 impl<P: SingletonRef> Deref for RunBuf<P> {

@@ -4,7 +4,7 @@ use core::iter::successors;
 use core::mem;
 use core::ptr::NonNull;
 
-use crate::typed::Finally;
+use crate::support::Finally;
 use crate::typed::slots::Slots;
 use crate::{ObjectPool, UserAllocator};
 

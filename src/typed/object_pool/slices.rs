@@ -4,11 +4,11 @@ use core::alloc::Layout;
 use core::ptr::NonNull;
 
 use crate::error::or_panic;
+use crate::support::{Room, fill, gather};
 use crate::typed::place::Place;
 use crate::typed::pool_box::Sealed;
 use crate::typed::slots::{Slots, Vacant};
 use crate::typed::store::Store;
-use crate::typed::{Room, fill, gather};
 use crate::{ObjectPool, OutOfMemory, PoolBox, UserAllocator};
 
 /// The run of a slice that is being built: a header, and then room for the elements.
