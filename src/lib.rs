@@ -12,6 +12,7 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod abort;
 mod allocators;
 mod block;
 #[cfg(doctest)]

@@ -10,8 +10,8 @@ use super::owned_heap::OwnedHeap;
 use super::panic_memory::PanicMemory;
 use super::router::{Change, Held, Levels, OomHandler, Resized, Route};
 use super::trait_impls::{impl_allocator, impl_global_alloc};
+use crate::abort::without_unwinding;
 use crate::error::or_panic;
-use crate::fault::{is_inside, unless_inside, without_unwinding};
 use crate::shared::Locked;
 use crate::{Heap, Lock, NullLock, OutOfMemory, PodPtr, UserAllocator};
 
@@ -95,7 +95,7 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
     /// `None` if the call comes from inside another, by way of the first level or a panic.
     #[inline(always)]
     fn with<R>(&self, action: impl FnOnce(&mut OwnedHeap<A>) -> R) -> Option<R> {
-        unless_inside(&self.heap, || self.heap.with(action))
+        self.heap.unless_held_here(action)
     }
 
     fn manage<R>(&self, action: impl FnOnce(&mut OwnedHeap<A>) -> R) -> R {
@@ -235,7 +235,7 @@ impl_allocator!([A: UserAllocator, L: Lock] OwnedTwoLevelAllocator<A, L>, |this|
 impl<A: UserAllocator, L> Drop for OwnedTwoLevelAllocator<A, L> {
     fn drop(&mut self) {
         // A first level that calls `exit` has thread-locals dropped in the middle of its own call.
-        if !is_inside(&self.heap) {
+        if !self.heap.is_held_here() {
             // SAFETY: it is not used again.
             without_unwinding(|| unsafe { ManuallyDrop::drop(&mut self.heap) });
         }

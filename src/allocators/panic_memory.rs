@@ -92,7 +92,7 @@ impl Drop for PanicMemory {
 pub(super) fn give_up(layout: Layout) -> Option<NonNull<u8>> {
     #[cfg(unix)]
     if std::thread::panicking() && layout.pad_to_align().size() < 1 << 30 && backtraces_are_on() {
-        crate::fault::stop(format_args!(
+        crate::abort::stop(format_args!(
             "memory allocation of {} bytes failed while panicking",
             layout.size()
         ));

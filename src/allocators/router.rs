@@ -6,7 +6,7 @@
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
 
-use crate::fault::without_unwinding;
+use crate::abort::without_unwinding;
 
 /// Called with a request that could not be met, once reclaiming has failed. It may free memory,
 /// even to the allocator that calls it, and returns whether to try again. It may end the process;

@@ -1,6 +1,5 @@
 //! The shared layer: one pool behind a lock, and its owning handles.
 
-mod interruption;
 mod locks;
 mod owned_run;
 mod run_buf;

@@ -6,7 +6,6 @@ use core::iter::from_fn;
 use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
-use super::interruption::Interruption;
 use super::{Lock, Locked};
 use crate::error::or_panic;
 use crate::pool::{Growth, RunPool};
@@ -37,7 +36,7 @@ use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, Use
 /// The block source runs under the lock. Neither it nor an out-of-memory handler behind it may call
 /// this pool: that waits for ever behind a real lock, and otherwise panics. A box or buffer that they
 /// drop, as `process::exit` does those in thread-locals, leaves its chunks in use instead, and the pool
-/// itself its blocks. That takes `std`, and glibc or Rust 1.93.
+/// itself its blocks. That takes `alloc` on Linux, macOS and the BSDs, and `std` and Rust 1.93 elsewhere.
 ///
 /// # Panics
 /// The pool is built on first use. If a `const` constructor was given an impossible configuration,
@@ -45,7 +44,6 @@ use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, Use
 #[doc(alias = "singleton_pool")]
 pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
     state: ManuallyDrop<Locked<L, State<A>>>,
-    interruption: Interruption,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there may be no heap")]
@@ -167,7 +165,6 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     const fn with_state(state: State<A>) -> Self {
         Self {
             state: ManuallyDrop::new(Locked::new(state)),
-            interruption: Interruption::none(),
         }
     }
 
@@ -177,10 +174,10 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         or_panic(self.state.with(|state| state.pool().map(action)))
     }
 
-    /// Like `with`, for an action that may run user code, as the source is.
+    /// The name by which `management_calls!` reaches the pool.
     #[inline]
     fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        self.with(|pool| self.interruption.during(|| action(pool)))
+        self.with(action)
     }
 
     /// Takes a run for a handle, and says how many bytes it has.
@@ -199,7 +196,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// It is the chunks of this pool that `bytes` take up, which are in use and are not used again.
     #[inline(always)]
     pub(crate) unsafe fn free_or_leak(&self, start: NonNull<u8>, bytes: usize) {
-        if !self.interruption.is_on_this_thread() {
+        if !self.state.is_held_here() {
             self.with(|pool| {
                 let chunks: usize = chunks_for(pool.runs(), bytes);
                 // SAFETY: the caller's promise.
@@ -223,15 +220,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     #[inline]
     #[must_use = "the chunk stays in use until it is freed"]
     pub fn malloc(&self) -> Option<NonNull<u8>> {
-        self.with(|pool| {
-            pool.malloc_within_capacity()
-                .or_else(|| self.malloc_from_source(pool))
-        })
-    }
-
-    #[cold]
-    fn malloc_from_source(&self, pool: &mut Pool<A>) -> Option<NonNull<u8>> {
-        self.interruption.during(|| pool.malloc())
+        self.with(Pool::malloc)
     }
 
     /// [`Pool::ordered_malloc`], under the lock.
@@ -343,7 +332,7 @@ impl<A: UserAllocator, L: Lock> From<Pool<A>> for SingletonPool<A, L> {
 
 impl<A: UserAllocator, L> Drop for SingletonPool<A, L> {
     fn drop(&mut self) {
-        if !self.interruption.is_on_this_thread() {
+        if !self.state.is_held_here() {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.state) }
         }

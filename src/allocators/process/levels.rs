@@ -8,16 +8,17 @@ use {core::alloc::GlobalAlloc, std::alloc::System};
 
 use super::courier::{Courier, Errands};
 use super::depot::{Depot, RUN_CHUNK, Runs};
-use super::fork_lock::ForkLocked;
 #[cfg(feature = "std")]
 use super::{
     bin::Bin,
     thread_cache::{Cache, Phase},
 };
+use crate::abort::without_unwinding;
 use crate::allocators::class_pools::ClassPools;
 use crate::allocators::router::{Change, Held, Levels, OomHandler, Resized, Route};
 use crate::allocators::size_classes::{ALL_CLASSES, SGI_CLASSES, class_of};
-use crate::fault::{CHECKED, without_unwinding};
+use crate::fault::CHECKED;
+use crate::shared::{ForkLock, Locked};
 use crate::{Heap, Stats, UserAllocator};
 
 /// Well below the largest block, so that runs fill their blocks.
@@ -38,7 +39,7 @@ pub(in crate::allocators) enum ProcessWide {
 
 struct Shared {
     /// Invariant: its blocks came from its allocator's `first_level`.
-    depot: ForkLocked<(Depot, Option<OomHandler>)>,
+    depot: Locked<ForkLock, (Depot, Option<OomHandler>)>,
     /// A copy of `Depot::has_news_to_share`, so that a large request seldom needs the lock.
     news: Flag,
 }
@@ -54,7 +55,7 @@ impl Shared {
             _ => Depot::Classes(ClassPools::new(Courier::new())),
         };
         Self {
-            depot: ForkLocked::new(allocator as usize, (depot, None)),
+            depot: Locked::with_lock(ForkLock::new(allocator as usize), (depot, None)),
             news: Flag(AtomicBool::new(false)),
         }
     }
@@ -151,16 +152,18 @@ impl ProcessWide {
     fn visit<R>(self, discard: bool, mut action: impl FnMut(&mut Depot) -> Option<R>) -> Option<R> {
         let (Shared { depot, news }, mut errands) = (self.shared(), Errands::NONE);
         loop {
-            let result = depot.with(|(depot, _)| {
-                // SAFETY: the errands are run below, with this depot's first level.
-                unsafe { depot.courier().swap(&mut errands) };
-                let result = action(depot);
-                // SAFETY: as above.
-                unsafe { depot.courier().swap(&mut errands) };
-                if news.0.load(Relaxed) != depot.has_news_to_share() {
-                    news.0.store(depot.has_news_to_share(), Relaxed);
-                }
-                result
+            let result = without_unwinding(|| {
+                depot.unless_held_here(|(depot, _)| {
+                    // SAFETY: the errands are run below, with this depot's first level.
+                    unsafe { depot.courier().swap(&mut errands) };
+                    let result = action(depot);
+                    // SAFETY: as above.
+                    unsafe { depot.courier().swap(&mut errands) };
+                    if news.0.load(Relaxed) != depot.has_news_to_share() {
+                        news.0.store(depot.has_news_to_share(), Relaxed);
+                    }
+                    result
+                })
             })?;
             // SAFETY: they are this depot's.
             if errands.is_empty() || !unsafe { self.run(&mut errands, discard, result.is_none()) } {
@@ -228,7 +231,7 @@ impl ProcessWide {
     pub(in crate::allocators) fn set_handler(self, new: Option<OomHandler>) -> Option<OomHandler> {
         self.shared()
             .depot
-            .with(|(_, handler)| core::mem::replace(handler, new))?
+            .unless_held_here(|(_, handler)| core::mem::replace(handler, new))?
     }
 
     #[cold]
@@ -308,10 +311,13 @@ impl ProcessWide {
 
     #[inline(never)]
     fn own_pointer(self, held: Held) -> NonNull<u8> {
-        let own = self.shared().depot.with(|(depot, _)| match held.route {
-            Route::Class(class) => depot.own_pointer(class, held.start),
-            _ => depot.runs().own_pointer(held.start, held.layout.size()),
-        });
+        let own = self
+            .shared()
+            .depot
+            .unless_held_here(|(depot, _)| match held.route {
+                Route::Class(class) => depot.own_pointer(class, held.start),
+                _ => depot.runs().own_pointer(held.start, held.layout.size()),
+            });
         own.unwrap_or(held.start)
     }
 
@@ -446,11 +452,15 @@ unsafe impl Levels for ProcessWide {
     }
 
     fn borrow(&self, class: usize) -> Option<NonNull<u8>> {
-        self.shared().depot.with(|(depot, _)| depot.borrow(class))?
+        self.shared()
+            .depot
+            .unless_held_here(|(depot, _)| depot.borrow(class))?
     }
 
     fn handler(&self) -> Option<OomHandler> {
-        self.shared().depot.with(|(_, handler)| *handler)?
+        self.shared()
+            .depot
+            .unless_held_here(|(_, handler)| *handler)?
     }
 
     #[cfg(feature = "std")]

@@ -4,6 +4,9 @@ use core::cell::UnsafeCell;
 
 use lock_api::RawMutex;
 
+use super::holder::Holder;
+use crate::support::Finally;
+
 /// A lock that a pool or an allocator can stand behind: any [`lock_api::RawMutex`], or
 /// `CriticalSectionLock`. To supply your own, implement `RawMutex`.
 pub trait Lock: Exclusion {}
@@ -49,8 +52,10 @@ unsafe impl<L: RawMutex> Exclusion for L {
 }
 
 /// A mutex that lends its value to a closure, as critical sections must nest and guards need not.
+/// It knows which thread is inside.
 pub(crate) struct Locked<L, T> {
     lock: L,
+    holder: Holder,
     /// Invariant: through `&self` it is reached only inside `lock.exclusively`.
     value: UnsafeCell<T>,
 }
@@ -60,8 +65,13 @@ unsafe impl<L: Sync, T: Send> Sync for Locked<L, T> {}
 
 impl<L: Lock, T> Locked<L, T> {
     pub(crate) const fn new(value: T) -> Self {
+        Self::with_lock(L::UNLOCKED, value)
+    }
+
+    pub(crate) const fn with_lock(lock: L, value: T) -> Self {
         Self {
-            lock: L::UNLOCKED,
+            lock,
+            holder: Holder::nobody(),
             value: UnsafeCell::new(value),
         }
     }
@@ -69,9 +79,28 @@ impl<L: Lock, T> Locked<L, T> {
     #[inline(always)]
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         self.lock.exclusively(|| {
+            self.holder.set_to_this_thread();
+            let _leave = Finally(|| self.holder.clear());
             // SAFETY: by the invariant on `value`, there is no other reference to it.
             action(unsafe { &mut *self.value.get() })
         })
+    }
+
+    /// Like `with`, but `None` where this thread would wait for itself.
+    #[inline(always)]
+    pub(crate) fn unless_held_here<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
+        (!self.is_held_here()).then(
+            #[inline(always)]
+            || self.with(action),
+        )
+    }
+}
+
+impl<L, T> Locked<L, T> {
+    /// Whether this thread is inside `with`. Builds that cannot tell threads apart say no.
+    #[inline(always)]
+    pub(crate) fn is_held_here(&self) -> bool {
+        self.holder.is_this_thread()
     }
 
     #[cfg(feature = "std")]
