@@ -8,7 +8,7 @@ use super::reserve::{Clock, Countdown, Reserve, UNSHARED_BYTES};
 use super::size_classes::{align_of_class, size_of_class};
 use crate::error::or_panic;
 use crate::fault::Fault;
-use crate::pool::{Growth, RawPool, Supplied, Supply};
+use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
 use crate::source::Metered;
 use crate::{Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
@@ -30,7 +30,7 @@ enum Demand {
 
 struct Class {
     /// Invariant: its blocks came from the `supply` of the `ClassPools` that has this class.
-    pool: RawPool,
+    pool: ChunkPool,
     /// Counted here because the pool's own count is not O(1).
     in_use: usize,
     /// The most that `in_use` was before a free, since the class last lost a block.
@@ -56,7 +56,7 @@ pub(super) struct ClassPools<A: UserAllocator, const N: usize> {
     /// They lie there so that an allocator pays only for the classes that it uses.
     classes: [Option<NonNull<Class>>; N],
     /// Invariant: never replaced.
-    supply: Supply<A>,
+    supply: SharedSource<A>,
     pub(super) chunk_limit: usize,
     /// How many chunks are in use for a smaller class than their own.
     loans: usize,
@@ -72,7 +72,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     pub(super) const fn new(source: A) -> Self {
         Self {
             classes: [None; N],
-            supply: Supply::new(source),
+            supply: SharedSource::new(source),
             chunk_limit: usize::MAX,
             loans: 0,
             countdown: Countdown::new(0),
@@ -80,7 +80,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         }
     }
 
-    pub(super) fn supply(&self) -> &Supply<A> {
+    pub(super) fn supply(&self) -> &SharedSource<A> {
         &self.supply
     }
 
@@ -97,7 +97,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     /// # Safety
     /// Neither the supply nor its source is replaced.
     #[inline]
-    pub(super) unsafe fn supply_mut(&mut self) -> &mut Supply<A> {
+    pub(super) unsafe fn supply_mut(&mut self) -> &mut SharedSource<A> {
         &mut self.supply
     }
 
@@ -117,11 +117,11 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         (0..N).filter_map(|class| self.get(class))
     }
 
-    fn supplied(&mut self, class: usize) -> Option<Supplied<'_, Metered<A>>> {
+    fn with_source(&mut self, class: usize) -> Option<WithSource<'_, Metered<A>>> {
         // SAFETY: the invariant on `classes`.
         let class = unsafe { self.classes[class]?.as_mut() };
         // SAFETY: the invariants on `pool` and `supply`.
-        Some(unsafe { class.pool.supplied(&mut self.supply.source) })
+        Some(unsafe { class.pool.with_source(&mut self.supply.source) })
     }
 
     /// Takes a chunk of `class`, adding a block if need be.
@@ -191,7 +191,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     fn release_unpromised(&mut self, spared: usize) -> bool {
         let release = |class| {
             let promised = self.get(class)?.reserve.promised();
-            Some(self.supplied(class)?.release_empty_blocks(promised))
+            Some(self.with_source(class)?.release_empty_blocks(promised))
         };
         (0..N)
             .filter(|&class| class != spared)
@@ -204,7 +204,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     fn grow<R>(
         &mut self,
         class: usize,
-        action: impl FnOnce(Supplied<'_, Metered<A>>) -> Option<R>,
+        action: impl FnOnce(WithSource<'_, Metered<A>>) -> Option<R>,
     ) -> Option<R> {
         let now = self.clock;
         if let Some(class) = self.get_mut(class) {
@@ -228,7 +228,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         growth.set_chunk_limit(chunks.saturating_add(spare_chunks));
         growth.set_byte_limit(bytes.saturating_add(spare_bytes));
 
-        let result = action(self.supplied(class)?)?;
+        let result = action(self.with_source(class)?)?;
         let grown = self.get_mut(class)?;
         let added = grown.held().saturating_sub(bytes);
         if grown.reserve.note_growth(added) {
@@ -254,7 +254,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
             .next_size(FIRST_BLOCK);
         let place = self.supply.source.malloc(Layout::new::<Class>())?.cast();
         let class = Class {
-            pool: RawPool::new(or_panic(Growth::new(config))),
+            pool: ChunkPool::new(or_panic(Growth::new(config))),
             in_use: 0,
             high_water: 0,
             reserve: Reserve::NONE,
@@ -310,7 +310,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         if keep >= self.get(class)?.held() {
             return None;
         }
-        let released = self.supplied(class)?.release_empty_blocks(keep);
+        let released = self.with_source(class)?.release_empty_blocks(keep);
         // Survivors keep their blocks, but not every page. The frees pay for the walk.
         let shedding = self.get_mut(class)?;
         if released > 0 {
@@ -327,7 +327,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     }
 
     fn trim_class(&mut self, class: usize) -> Option<usize> {
-        let bytes = self.supplied(class)?.trim();
+        let bytes = self.with_source(class)?.trim();
         let class = self.get_mut(class)?;
         class.trimmed = class.free_bytes();
         Some(bytes)
@@ -398,7 +398,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
 
     /// Counts chunks that were taken for `class` as free, and returns the pool that they go back to.
     #[inline]
-    fn check_in(&mut self, class: usize, first: NonNull<u8>, count: usize) -> &mut RawPool {
+    fn check_in(&mut self, class: usize, first: NonNull<u8>, count: usize) -> &mut ChunkPool {
         let owner = self.owner_of(class, first);
         self.loans -= usize::from(owner != class);
         self.countdown.note_freed(count * size_of_class(class));
@@ -442,7 +442,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let mut released = false;
         for class in 0..N {
             released |= self
-                .supplied(class)
+                .with_source(class)
                 .is_some_and(|mut pool| pool.release_memory());
             if let Some(left) = self.get_mut(class) {
                 left.reserve = Reserve::NONE;
@@ -469,7 +469,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     /// # Safety
     /// No chunk of `class` is used again.
     unsafe fn remove_class(&mut self, class: usize) {
-        if let Some(mut pool) = self.supplied(class) {
+        if let Some(mut pool) = self.with_source(class) {
             // SAFETY: the caller's promise, and the pool is forgotten next.
             unsafe { pool.dispose() };
         }
@@ -496,7 +496,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     }
 
     pub(super) fn occupancy(&self) -> Occupancy {
-        RawPool::occupancy_of(self.iter().map(|class| &class.pool))
+        ChunkPool::occupancy_of(self.iter().map(|class| &class.pool))
     }
 
     /// The lowest block of any class that starts above `address`.

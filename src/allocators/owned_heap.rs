@@ -12,7 +12,7 @@ use super::fixed_heap::FixedHeap;
 use super::router::{Change, Held, OomHandler, Resized, Route};
 use super::size_classes::{SGI_CLASSES, class_of};
 use crate::fault::CHECKED;
-use crate::pool::Supply;
+use crate::pool::SharedSource;
 use crate::{Occupancy, OutOfMemory, PodPtr, Stats, UserAllocator};
 
 /// Dropping it returns everything to the source.
@@ -47,7 +47,7 @@ impl<A: UserAllocator> OwnedHeap<A> {
     /// # Safety
     /// Neither the supply nor its source is replaced.
     #[inline(always)]
-    unsafe fn parts(&mut self) -> (&mut FixedHeap, &mut Supply<A>) {
+    unsafe fn parts(&mut self) -> (&mut FixedHeap, &mut SharedSource<A>) {
         // SAFETY: the caller's promise.
         (&mut self.fixed, unsafe { self.pools.supply_mut() })
     }

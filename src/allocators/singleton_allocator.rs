@@ -18,8 +18,8 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
 
     #[inline]
     unsafe fn take(&self, _: Route, layout: Layout) -> Option<NonNull<u8>> {
-        self.with_runs(|runs| {
-            runs.malloc_run_aligned(chunks_for(runs, layout.size()), layout.align())
+        self.manage(|runs| {
+            runs.take_aligned_chunks(chunks_for(runs, layout.size()), layout.align())
         })
     }
 
@@ -31,13 +31,13 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
 
     #[inline]
     unsafe fn resize(&self, held: Held, new: Layout, _: Change) -> Resized {
-        self.with_runs(|runs| {
+        self.manage(|runs| {
             let (length, new_length) = (
                 chunks_for(runs, held.layout.size()),
                 chunks_for(runs, new.size()),
             );
             // SAFETY: the caller's promise.
-            unsafe { runs.realloc_run(held.start, length, new_length, new.align()) }.into()
+            unsafe { runs.realloc_chunks(held.start, length, new_length, new.align()) }.into()
         })
     }
 }

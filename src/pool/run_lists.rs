@@ -1,81 +1,115 @@
-//! Where the plain family keeps free runs: a list for each length, and one stretch to cut from.
+//! Where freed plain runs wait: a list for each length, and one stretch to cut from.
+//!
+//! ```text
+//!  length   heads
+//!     1      ●──▶ ▢ ──▶ ▢                 A run is linked through its first word. The index
+//!     2      /                            is not told, so a free and the next request of that
+//!     3      ●──▶ ▢▢▢ ──▶ ▢▢▢             length cost a few stores each.
+//!     ⋮
+//!  stretch   ▢▢▢▢▢▢▢▢▢▢▢▢▢▢▢▢             Requests that find their list empty cut from the
+//!            ▲                            low end.
+//! ```
+//!
+//! The price is that listed neighbours do not join. *Settling* moves all the runs to the index, where
+//! they do.
 
-use core::mem::MaybeUninit;
 use core::ptr::NonNull;
-use core::slice;
 
+use super::free_list::{FreeList, report_if_broken};
+use crate::fault::CHECKED;
 use crate::storage::{Link, Links, prefetch};
+use crate::support::SideTable;
 
-/// The longest run that has a list. Small targets have less memory to spend on the heads.
-pub(super) const LONGEST: usize = if usize::BITS >= 64 { 1024 } else { 32 };
+/// The longest run that has a list in every pool.
+const SHORT: usize = 32;
+/// The longest in a pool that has a table for the heads. Small targets never spend memory on one.
+const LONG: usize = if usize::BITS >= 64 { 1024 } else { SHORT };
+/// How many requests between the two lengths earn a pool its table.
+const REQUESTS_FOR_TABLE: u8 = 64;
 
-/// The most runs on all the lists together, which bounds the pause when they are emptied.
-const MOST_LISTED: usize = 32 * LONGEST;
-
+/// The most runs on all the lists together, which bounds the pause when they are settled.
+const MOST_LISTED: usize = 32 * LONG;
 /// More than the chunks that can be listed.
-const ONE_RUN: usize = 2 * MOST_LISTED * LONGEST;
+const ONE_RUN: usize = 2 * MOST_LISTED * LONG;
 
 /// The first chunk of a run, and its length.
 pub(super) type Run = (NonNull<u8>, usize);
 
-/// Free runs that the index does not know of. The lists are *closed* while there are none, and cost
-/// nothing until they are first opened.
+/// Free runs that the index does not know of.
 pub(super) struct RunLists {
-    /// `LONGEST` while the lists are open and otherwise 0, so that one comparison checks a length
-    /// and that. Invariant: no more than `ready`.
-    open: usize,
     /// The number of listed runs, times `ONE_RUN`, plus the chunks in them. One counter is one store.
     tally: usize,
     /// A run of any length, 0 included, that serves requests from its low end.
     pub(super) stretch: Run,
-    /// Invariant: this many of `heads` are initialised.
-    ready: usize,
-    /// Invariant: each listed run is ours alone, is listed once, under its length less 1, and starts
-    /// with a guarded link to the next.
-    heads: Unwritten,
+    /// Takes the place of `short_heads` once it is there.
+    table: Option<SideTable<[Link; LONG]>>,
+    long_requests: u8,
+    /// Invariant, also for `table`: each listed run is ours alone, is listed once, under its length
+    /// less 1, and starts with a guarded link to the next.
+    short_heads: [Link; SHORT],
 }
 
-/// Heads between two bytes that are not 0. Without those, the compiler saves instructions by zeroing
-/// all the heads of a new pool together with the fields next to them.
-#[repr(C)]
-struct Unwritten(u8, MaybeUninit<[Link; LONGEST]>, u8);
-
-// SAFETY: by the invariant on `heads` no one else uses the listed runs, on any thread.
+// SAFETY: by the invariant on `short_heads` no one else uses the listed runs, on any thread.
 unsafe impl Send for RunLists {}
 
 impl RunLists {
     #[inline(always)]
     pub(super) fn new() -> Self {
         Self {
-            open: 0,
             tally: 0,
             stretch: (NonNull::dangling(), 0),
-            ready: 0,
-            heads: Unwritten(1, MaybeUninit::uninit(), 1),
+            table: None,
+            long_requests: 0,
+            short_heads: [None; SHORT],
+        }
+    }
+
+    /// Notes a request for a run that has no list. After enough of them there are lists for more lengths.
+    pub(super) fn note_long_request(&mut self, length: usize) {
+        if length <= LONG && self.table.is_none() {
+            self.long_requests = (self.long_requests + 1) % REQUESTS_FOR_TABLE;
+            if self.long_requests == 0 {
+                self.make_table();
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_table(&mut self) {
+        // SAFETY: a zeroed link is `None`.
+        self.table = unsafe { SideTable::zeroed() };
+        if let Some(table) = &mut self.table {
+            table[..SHORT].copy_from_slice(&self.short_heads);
         }
     }
 
     #[inline(always)]
-    pub(super) fn is_open(&self) -> bool {
-        self.open != 0
-    }
-
-    #[inline]
-    pub(super) fn open(&mut self) {
-        if !self.is_open() {
-            if self.ready == 0 {
-                self.heads.1.write([None; LONGEST]);
-            }
-            (self.ready, self.open) = (LONGEST, LONGEST);
+    fn heads(&self) -> &[Link] {
+        match &self.table {
+            Some(table) => &table[..],
+            None => &self.short_heads,
         }
     }
 
-    /// Closes the lists, and forgets any runs that they still have.
-    pub(super) fn close(&mut self) {
-        if self.len() > 0 {
-            self.ready = 0;
+    #[inline(always)]
+    fn heads_mut(&mut self) -> &mut [Link] {
+        match &mut self.table {
+            Some(table) => &mut table[..],
+            None => &mut self.short_heads,
         }
-        (self.open, self.tally, self.stretch.1) = (0, 0, 0);
+    }
+
+    /// The longest run that has a list.
+    #[inline(always)]
+    pub(super) fn longest(&self) -> usize {
+        self.heads().len()
+    }
+
+    /// Whether there is no listed run and no stretch.
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.tally | self.stretch.1 == 0
     }
 
     /// The number of listed runs.
@@ -88,24 +122,10 @@ impl RunLists {
         self.tally % ONE_RUN + self.stretch.1
     }
 
-    #[inline(always)]
-    fn heads(&self) -> &[Link] {
-        // SAFETY: the invariants on `open` and `ready`.
-        unsafe { slice::from_raw_parts(self.heads.1.as_ptr().cast(), self.open) }
-    }
-
-    #[inline(always)]
-    fn head_mut(&mut self, length: usize) -> Option<&mut Link> {
-        // SAFETY: the invariants on `open` and `ready`.
-        let heads =
-            unsafe { slice::from_raw_parts_mut(self.heads.1.as_mut_ptr().cast(), self.open) };
-        heads.get_mut(length.wrapping_sub(1))
-    }
-
     /// Whether `push` would take a run of `length`.
     #[inline(always)]
     pub(super) fn has_room_for(&self, length: usize) -> bool {
-        length.wrapping_sub(1) < self.open && self.tally < MOST_LISTED * ONE_RUN
+        length.wrapping_sub(1) < self.longest() && self.tally < MOST_LISTED * ONE_RUN
     }
 
     /// # Safety
@@ -114,7 +134,7 @@ impl RunLists {
     pub(super) unsafe fn push(&mut self, first: NonNull<u8>, length: usize) {
         prefetch(first.as_ptr());
         self.tally += ONE_RUN + length;
-        if let Some(head) = self.head_mut(length) {
+        if let Some(head) = self.heads_mut().get_mut(length.wrapping_sub(1)) {
             let next = head.replace(first);
             // SAFETY: a chunk is aligned for a link, and this one is ours.
             unsafe { Links::Guarded.write(first, next) };
@@ -125,7 +145,7 @@ impl RunLists {
     #[inline(always)]
     pub(super) fn peek(&self, length: usize) -> Option<(NonNull<u8>, Link)> {
         let first = (*self.heads().get(length.wrapping_sub(1))?)?;
-        // SAFETY: the invariant on `heads`.
+        // SAFETY: the invariant on `short_heads`.
         Some((first, unsafe { Links::Guarded.read(first) }))
     }
 
@@ -133,7 +153,7 @@ impl RunLists {
     #[inline(always)]
     pub(super) fn pop(&mut self, length: usize) -> Option<NonNull<u8>> {
         let (first, next) = self.peek(length)?;
-        *self.head_mut(length)? = next;
+        *self.heads_mut().get_mut(length.wrapping_sub(1))? = next;
         self.tally -= ONE_RUN + length;
         Some(first)
     }
@@ -144,8 +164,41 @@ impl RunLists {
         Some(length + 1 + longer.iter().position(Option::is_some)?)
     }
 
+    /// Moves every run to `list`.
+    ///
+    /// # Safety
+    /// They are the runs that `list` has set aside.
+    #[cold]
+    pub(super) unsafe fn settle(&mut self, list: &mut FreeList) {
+        if CHECKED {
+            self.expect_sound_links(list);
+            list.expect_sound_head();
+        }
+        let (first, left) = core::mem::replace(&mut self.stretch, (NonNull::dangling(), 0));
+        if left > 0 {
+            // SAFETY: the caller's promise, and it is no longer ours.
+            unsafe { list.restore(first, left) };
+        }
+        let mut length = 0;
+        while self.len() > 0 && length < self.longest() {
+            length += 1;
+            while let Some(first) = self.pop(length) {
+                // SAFETY: likewise.
+                unsafe { list.restore(first, length) };
+            }
+        }
+    }
+
+    /// Drops every run, for a pool that is about to count all its chunks as free.
+    pub(super) fn forget(&mut self) {
+        if self.len() > 0 {
+            self.heads_mut().fill(None);
+        }
+        (self.tally, self.stretch.1) = (0, 0);
+    }
+
     /// Each listed run with its link, which is not followed until the next step.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (Run, Link)> {
+    fn entries(&self) -> impl Iterator<Item = (Run, Link)> {
         self.heads().iter().zip(1..).flat_map(|(&head, length)| {
             let mut next = head;
             core::iter::from_fn(move || {
@@ -161,5 +214,20 @@ impl RunLists {
     pub(super) fn runs(&self) -> impl Iterator<Item = Run> {
         let listed = self.entries().take(self.len()).map(|(run, _)| run);
         listed.chain(Some(self.stretch).filter(|stretch| stretch.1 > 0))
+    }
+
+    /// Reports a link that leads to no free chunk of `list`. A list longer than all of them has a loop.
+    fn expect_sound_links(&self, list: &FreeList) {
+        let mut entries = self.entries().enumerate();
+        report_if_broken(entries.find_map(|(position, ((first, _), link))| {
+            (position >= self.len() || !list.is_sound(link)).then_some(first)
+        }));
+    }
+
+    /// Panics unless the links and the count are right.
+    pub(super) fn validate(&self, list: &FreeList) {
+        self.expect_sound_links(list);
+        let listed: usize = self.runs().map(|(_, length)| length).sum();
+        assert_eq!(listed, self.chunks(), "chunks on the run lists");
     }
 }

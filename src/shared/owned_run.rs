@@ -52,17 +52,17 @@ impl<P: SingletonRef> OwnedRun<P> {
         if bytes >= self.capacity {
             return;
         }
-        self.pool.pool().with_runs(|runs| {
+        self.pool.pool().manage(|runs| {
             let chunks: usize = chunks_for(runs, self.capacity);
             if bytes == 0 {
                 // SAFETY: the invariant on `start`, which is mended next.
-                unsafe { runs.free_run(self.start, chunks) };
+                unsafe { runs.give_chunks(self.start, chunks) };
                 (self.start, self.capacity) = (NOWHERE, 0);
             } else {
                 let kept: usize = chunks_for(runs, bytes);
                 // SAFETY: likewise. Shrinking always succeeds.
-                unsafe { runs.resize_in_place(self.start, chunks, kept) };
-                self.capacity = kept * runs.growth().alloc_size();
+                unsafe { runs.resize_chunks(self.start, chunks, kept) };
+                self.capacity = kept * runs.alloc_size();
             }
         });
     }
@@ -107,13 +107,13 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
             (self.start, self.capacity) = pool.take_run(layout).ok_or(OutOfMemory(()))?;
             return Ok(());
         }
-        pool.with_runs(|runs| {
+        pool.manage(|runs| {
             let held: usize = chunks_for(runs, self.capacity);
             let chunks: usize = chunks_for(runs, layout.size()).max(held);
             // SAFETY: the invariant on `start`, which is mended next.
-            let start = unsafe { runs.realloc_run(self.start, held, chunks, layout.align()) };
+            let start = unsafe { runs.realloc_chunks(self.start, held, chunks, layout.align()) };
             self.start = start.ok_or(OutOfMemory(()))?;
-            self.capacity = chunks * runs.growth().alloc_size();
+            self.capacity = chunks * runs.alloc_size();
             Ok(())
         })
     }

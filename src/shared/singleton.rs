@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 
 use super::{Lock, Locked};
 use crate::error::or_panic;
-use crate::pool::{Growth, RunPool};
+use crate::pool::Growth;
 use crate::typed::management_calls;
 use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, UserAllocator};
 
@@ -106,8 +106,8 @@ impl<A: UserAllocator> SingletonPool<A> {
 
 /// The chunks that `bytes` take up, which is one for 0.
 #[inline]
-pub(crate) fn chunks_for(runs: &RunPool<impl UserAllocator>, bytes: usize) -> usize {
-    let (last, size): (usize, usize) = (bytes.saturating_sub(1), runs.growth().alloc_size());
+pub(crate) fn chunks_for(runs: &Pool<impl UserAllocator>, bytes: usize) -> usize {
+    let (last, size): (usize, usize) = (bytes.saturating_sub(1), runs.alloc_size());
     // A division takes longer than the rest of a call, and most pools can do without.
     if last < size {
         1
@@ -176,17 +176,17 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
 
     /// The name by which `management_calls!` reaches the pool.
     #[inline]
-    fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+    pub(crate) fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         self.with(action)
     }
 
     /// Takes a run for a handle, and says how many bytes it has.
     #[inline(always)]
     pub(super) fn take_run(&self, layout: Layout) -> Option<(NonNull<u8>, usize)> {
-        self.with_runs(|runs| {
+        self.manage(|runs| {
             let chunks: usize = chunks_for(runs, layout.size());
-            let start: NonNull<u8> = runs.malloc_run_aligned(chunks, layout.align())?;
-            Some((start, chunks * runs.growth().alloc_size()))
+            let start: NonNull<u8> = runs.take_aligned_chunks(chunks, layout.align())?;
+            Some((start, chunks * runs.alloc_size()))
         })
     }
 
@@ -198,17 +198,11 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     pub(crate) unsafe fn free_or_leak(&self, start: NonNull<u8>, bytes: usize) {
         if !self.state.is_held_here() {
             self.with(|pool| {
-                let chunks: usize = chunks_for(pool.runs(), bytes);
+                let chunks: usize = chunks_for(pool, bytes);
                 // SAFETY: the caller's promise.
-                unsafe { pool.runs().free_run(start, chunks) }
+                unsafe { pool.give_chunks(start, chunks) }
             });
         }
-    }
-
-    /// Runs `action` under the lock, on the calls that count chunks.
-    #[inline]
-    pub(crate) fn with_runs<R>(&self, action: impl FnOnce(&mut RunPool<A>) -> R) -> R {
-        self.manage(|pool| action(pool.runs()))
     }
 
     management_calls! {
@@ -306,14 +300,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.with_runs(|runs| runs.block_above(address))
+        self.manage(|runs| runs.chunk_pool().block_above(address))
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
         let mut last: usize = 0;
         from_fn(move || {
-            self.with_runs(|runs| runs.chunk_above(last))
+            self.manage(|runs| runs.settled().chunk_above(last))
                 .inspect(|chunk| last = chunk.addr().get())
         })
     }

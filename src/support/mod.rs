@@ -12,7 +12,9 @@
 mod filling;
 mod finally;
 mod forwarding;
+mod side_table;
 
 pub(crate) use filling::{Room, fill, gather};
 pub(crate) use finally::Finally;
 pub(crate) use forwarding::forward_to_target;
+pub(crate) use side_table::SideTable;

@@ -12,7 +12,7 @@ use super::slots::Kind;
 use super::store::{Plan, Store};
 use crate::block::chunks_in;
 use crate::error::or_panic;
-use crate::pool::Supply;
+use crate::pool::SharedSource;
 use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, Stats, UserAllocator};
 
 /// Slots for `T` in blocks of at most `BLOCK_SIZE` bytes, bookkeeping included.
@@ -260,7 +260,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         self.store.slots().pool().own_pointer(slot)
     }
 
-    pub(crate) fn supply(&self) -> RefMut<'_, Supply<A>> {
+    pub(crate) fn supply(&self) -> RefMut<'_, SharedSource<A>> {
         self.store.supply()
     }
 
@@ -318,7 +318,8 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         // Only so many blocks can have been empty then.
         let mut keep: usize = free.div_ceil(self.store.config().max_size) * BLOCK_SIZE;
         loop {
-            self.store.supplied(|pool| pool.release_empty_blocks(keep));
+            self.store
+                .with_source(|pool| pool.release_empty_blocks(keep));
             match self.stats().bytes_held.saturating_sub(bytes) {
                 excess if excess > 0 && keep > 0 => keep = keep.saturating_sub(excess),
                 _ => return,

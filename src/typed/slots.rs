@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 
 use super::slice_headers::Slices;
 use crate::fault::CHECKED;
-use crate::pool::RawPool;
+use crate::pool::ChunkPool;
 
 /// Which pool the slots belong to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub(super) enum Kind {
 #[expect(missing_debug_implementations)]
 pub struct Slots {
     /// The only user code that runs while it is borrowed is the source, with whatever that calls.
-    pool: RefCell<RawPool>,
+    pool: RefCell<ChunkPool>,
     slices: Slices,
     /// Invariant: the number of `Vacant` guards. Each is in a frame of the stack.
     vacancies: Cell<u32>,
@@ -38,7 +38,7 @@ unsafe impl Send for Slots {}
 
 impl Slots {
     #[inline]
-    pub(super) fn new(pool: RawPool, slices: Slices, kind: Kind, align: usize) -> Self {
+    pub(super) fn new(pool: ChunkPool, slices: Slices, kind: Kind, align: usize) -> Self {
         Self {
             pool: RefCell::new(pool),
             slices,
@@ -51,7 +51,7 @@ impl Slots {
 
     /// Panics if the call comes from inside the pool's source.
     #[inline]
-    pub(super) fn pool(&self) -> RefMut<'_, RawPool> {
+    pub(super) fn pool(&self) -> RefMut<'_, ChunkPool> {
         self.pool.borrow_mut()
     }
 
@@ -99,7 +99,7 @@ impl Slots {
     #[inline]
     unsafe fn free_unborrowed(&self, slot: NonNull<u8>) {
         // SAFETY: it is not borrowed, and freeing runs no one else's code.
-        let pool: &mut RawPool = unsafe { &mut *self.pool.as_ptr() };
+        let pool: &mut ChunkPool = unsafe { &mut *self.pool.as_ptr() };
         match self.kind {
             // SAFETY: the caller's promise.
             Kind::ObjectPool => unsafe { pool.insert(slot) },

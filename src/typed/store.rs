@@ -9,7 +9,7 @@ use super::PoolBox;
 use super::place::Place;
 use super::slice_headers::Slices;
 use super::slots::{Kind, Slots, Vacant};
-use crate::pool::{Growth, RawPool, Supplied, Supply};
+use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
 use crate::source::Metered;
 use crate::{ConfigError, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
@@ -42,7 +42,7 @@ pub(super) struct Store<T, A: UserAllocator> {
 struct Memory<A: UserAllocator> {
     /// Invariant: its blocks came from `supply`.
     slots: Slots,
-    supply: ManuallyDrop<RefCell<Supply<A>>>,
+    supply: ManuallyDrop<RefCell<SharedSource<A>>>,
 }
 
 impl<T, A: UserAllocator> Store<T, A> {
@@ -52,8 +52,8 @@ impl<T, A: UserAllocator> Store<T, A> {
         let slices: Slices = Slices::new::<T>(growth.alloc_size(), align);
         Self {
             memory: Memory {
-                slots: Slots::new(RawPool::new(growth), slices, kind, align),
-                supply: ManuallyDrop::new(RefCell::new(Supply::new(source))),
+                slots: Slots::new(ChunkPool::new(growth), slices, kind, align),
+                supply: ManuallyDrop::new(RefCell::new(SharedSource::new(source))),
             },
             element,
         }
@@ -64,16 +64,19 @@ impl<T, A: UserAllocator> Store<T, A> {
         &self.memory.slots
     }
 
-    pub(super) fn supply(&self) -> RefMut<'_, Supply<A>> {
+    pub(super) fn supply(&self) -> RefMut<'_, SharedSource<A>> {
         self.memory.supply.borrow_mut()
     }
 
     /// Makes a call that may need the source.
     #[inline]
-    pub(super) fn supplied<R>(&self, action: impl FnOnce(&mut Supplied<'_, Metered<A>>) -> R) -> R {
+    pub(super) fn with_source<R>(
+        &self,
+        action: impl FnOnce(&mut WithSource<'_, Metered<A>>) -> R,
+    ) -> R {
         let (mut pool, mut supply) = (self.slots().pool(), self.supply());
         // SAFETY: the invariant on `slots`.
-        action(&mut unsafe { pool.supplied(&mut supply.source) })
+        action(&mut unsafe { pool.with_source(&mut supply.source) })
     }
 
     #[inline]
@@ -83,11 +86,11 @@ impl<T, A: UserAllocator> Store<T, A> {
 
     #[cold]
     fn search_or_grow(&self) -> Option<NonNull<u8>> {
-        self.supplied(|pool| pool.malloc())
+        self.with_source(|pool| pool.malloc())
     }
 
     pub(super) fn take_run(&self, chunks: usize) -> Option<NonNull<u8>> {
-        self.supplied(|pool| pool.ordered_run(chunks))
+        self.with_source(|pool| pool.ordered_run(chunks))
     }
 
     /// Moves `value` into a slot.
@@ -147,15 +150,15 @@ impl<T, A: UserAllocator> Store<T, A> {
 /// The calls behind `management_calls!`.
 impl<T, A: UserAllocator> Store<T, A> {
     pub(super) fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
-        self.supplied(|pool| pool.reserve(chunks))
+        self.with_source(|pool| pool.reserve(chunks))
     }
 
     pub(super) fn release_memory(&self) -> bool {
-        self.supplied(|pool| pool.release_memory())
+        self.with_source(|pool| pool.release_memory())
     }
 
     pub(super) fn trim(&self) -> usize {
-        self.supplied(|pool| pool.trim())
+        self.with_source(|pool| pool.trim())
     }
 
     pub(super) fn stats(&self) -> Stats {
@@ -202,10 +205,11 @@ impl<A: UserAllocator> Drop for Memory<A> {
             return;
         }
         // SAFETY: it is not used again.
-        let mut supply: Supply<A> = unsafe { ManuallyDrop::take(&mut self.supply) }.into_inner();
-        let mut pool: RefMut<'_, RawPool> = self.slots.pool();
+        let mut supply: SharedSource<A> =
+            unsafe { ManuallyDrop::take(&mut self.supply) }.into_inner();
+        let mut pool: RefMut<'_, ChunkPool> = self.slots.pool();
         // SAFETY: the invariant on `slots`.
-        let mut pool = unsafe { pool.supplied(&mut supply.source) };
+        let mut pool = unsafe { pool.with_source(&mut supply.source) };
         // SAFETY: every box borrows the pool, so none is left.
         unsafe { pool.dispose() }
     }

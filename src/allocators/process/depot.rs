@@ -7,9 +7,7 @@ use super::courier::Courier;
 use crate::allocators::class_pools::ClassPools;
 use crate::allocators::reserve::{Countdown, Reserve, UNSHARED_BYTES};
 use crate::allocators::size_classes::{ALL_CLASSES, SGI_CLASSES, size_of_class};
-use crate::error::or_panic;
-use crate::pool::{Growth, RunPool};
-use crate::{PoolConfig, Stats};
+use crate::{Pool, PoolConfig, Stats};
 
 /// The size and the alignment of a run's chunks.
 pub(super) const RUN_CHUNK: usize = 16;
@@ -25,7 +23,7 @@ pub(super) enum Depot {
 
 pub(super) struct Runs {
     /// Built on first use.
-    pool: Option<RunPool<Courier>>,
+    pool: Option<Pool<Courier>>,
     reserve: Reserve,
     countdown: Countdown,
 }
@@ -40,21 +38,26 @@ impl Runs {
     }
 
     #[inline]
-    fn pool(&mut self) -> &mut RunPool<Courier> {
+    fn pool(&mut self) -> &mut Pool<Courier> {
         const CONFIG: PoolConfig = PoolConfig::new(RUN_CHUNK)
             .align(RUN_CHUNK)
             .next_size(FIRST_BLOCK_BYTES / RUN_CHUNK)
             .max_size(LARGEST_BLOCK_BYTES / RUN_CHUNK);
         self.pool
-            .get_or_insert_with(|| RunPool::new(or_panic(Growth::new(CONFIG)), Courier::new()))
+            .get_or_insert_with(|| Pool::with_allocator(CONFIG, Courier::new()))
     }
 
     /// Runs `action`, which may add a block.
     #[inline]
-    fn growing<R>(&mut self, action: impl FnOnce(&mut RunPool<Courier>) -> R) -> R {
-        let before = self.pool().growth().bytes_held();
+    fn growing<R>(&mut self, action: impl FnOnce(&mut Pool<Courier>) -> R) -> R {
+        let before = self.pool().chunk_pool().growth().bytes_held();
         let result = action(self.pool());
-        let added = self.pool().growth().bytes_held().saturating_sub(before);
+        let added = self
+            .pool()
+            .chunk_pool()
+            .growth()
+            .bytes_held()
+            .saturating_sub(before);
         if added > 0 {
             // With no other pool, time stands still.
             self.reserve.note_shortage(0);
@@ -67,7 +70,7 @@ impl Runs {
     pub(super) fn take(&mut self, bytes: usize, align: usize) -> Option<NonNull<u8>> {
         let length = bytes.div_ceil(RUN_CHUNK);
         self.growing(|pool| match align {
-            ..=RUN_CHUNK => pool.malloc_run(length),
+            ..=RUN_CHUNK => pool.take_chunks(length),
             _ => take_overaligned(pool, length, align),
         })
     }
@@ -78,7 +81,7 @@ impl Runs {
     pub(super) unsafe fn give(&mut self, start: NonNull<u8>, bytes: usize) {
         self.countdown.note_freed(bytes);
         // SAFETY: the caller's promise.
-        unsafe { self.pool().free_run(start, bytes.div_ceil(RUN_CHUNK)) }
+        unsafe { self.pool().give_chunks(start, bytes.div_ceil(RUN_CHUNK)) }
     }
 
     /// # Safety
@@ -92,13 +95,15 @@ impl Runs {
         self.countdown.note_freed(bytes.saturating_sub(new.size()));
         let (length, new_length) = (bytes.div_ceil(RUN_CHUNK), new.size().div_ceil(RUN_CHUNK));
         // SAFETY: the caller's promise.
-        self.growing(|pool| unsafe { pool.realloc_run(start, length, new_length, new.align()) })
+        self.growing(|pool| unsafe { pool.realloc_chunks(start, length, new_length, new.align()) })
     }
 
     /// The block's own pointer to a run. Checked builds report a fault unless it is in use.
     pub(super) fn own_pointer(&mut self, start: NonNull<u8>, bytes: usize) -> NonNull<u8> {
-        self.pool().expect_in_use(start, bytes.div_ceil(RUN_CHUNK));
-        self.pool().own_pointer(start)
+        self.pool()
+            .chunk_pool()
+            .expect_in_use(start, bytes.div_ceil(RUN_CHUNK));
+        self.pool().chunk_pool().own_pointer(start)
     }
 
     fn share_news(&mut self) {
@@ -112,16 +117,12 @@ impl Runs {
 /// A pool whose source refuses looks through every free run for one that happens to be aligned. The
 /// courier's refusals must not set that off, so the pool first grows by way of a run with slack.
 #[inline(never)]
-fn take_overaligned(
-    pool: &mut RunPool<Courier>,
-    length: usize,
-    align: usize,
-) -> Option<NonNull<u8>> {
+fn take_overaligned(pool: &mut Pool<Courier>, length: usize, align: usize) -> Option<NonNull<u8>> {
     let roomy = length + align / RUN_CHUNK;
     match pool.malloc_run(roomy) {
         // SAFETY: it has just been taken.
         Some(run) => _ = unsafe { pool.resize_in_place(run, roomy, 0) },
-        None if pool.source().has_order() => return None,
+        None if pool.allocator().has_order() => return None,
         None => {}
     }
     pool.malloc_run_aligned(length, align)
@@ -132,7 +133,7 @@ impl Depot {
     pub(super) fn courier(&mut self) -> &Courier {
         match self {
             Self::Classes(pools) => pools.supply().source.inner(),
-            Self::Runs(runs) => runs.pool().source(),
+            Self::Runs(runs) => runs.pool().allocator(),
         }
     }
 
@@ -224,7 +225,7 @@ impl Depot {
             // SAFETY: the caller's promise.
             Self::Classes(pools) => unsafe { pools.give_row(class, first, count) },
             Self::Runs(runs) => {
-                let first = runs.pool().own_pointer(first);
+                let first = runs.pool().chunk_pool().own_pointer(first);
                 // SAFETY: the caller's promise; adjacent runs make a run.
                 unsafe { runs.give(first, count * size_of_class(class)) }
             }

@@ -35,7 +35,7 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn malloc_run(&mut self, n: usize) -> Option<NonNull<u8>> {
-        self.pool.malloc_run(self.chunks_for(n))
+        self.take_chunks(self.chunks_for(n))
     }
 
     /// Like [`malloc_run`](Self::malloc_run), but the run starts at a multiple of `align`; `None` if
@@ -44,53 +44,104 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn malloc_run_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {
-        self.pool.malloc_run_aligned(self.chunks_for(n), align)
+        self.take_aligned_chunks(self.chunks_for(n), align)
     }
 
     /// Like [`malloc_run`](Self::malloc_run), at the same cost, but never adds or returns a block.
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn malloc_run_within_capacity(&mut self, n: usize) -> Option<NonNull<u8>> {
-        self.pool.malloc_run_within_capacity(self.chunks_for(n))
+        let length = self.chunks_for(n);
+        (self.take_listed(length)).or_else(|| self.take_unlisted(length))
     }
 
     /// Frees the chunks that `n` elements take up, which wait for the next run of that length. It
     /// does nothing for 0.
     ///
-    /// O(1) for up to 1,024 chunks, and logarithmic + n/64 for more. At most 32,768 runs wait; one
-    /// more, or a call that needs them, sorts them all in at the logarithmic cost. On 32 bits the two
-    /// numbers are 32 and 1,024.
+    /// O(1) for up to 32 chunks, and logarithmic + n/64 for more. On 64 bits with `std`, a pool that
+    /// keeps being asked for longer runs raises that to 1,024, unless it is over a fixed source.
+    /// At most 32,768 runs wait, or 1,024 on 32 bits; one more, or a call that needs them, sorts them
+    /// all in at the logarithmic cost.
     ///
     /// # Safety
     /// As for [`free_n`](Self::free_n): any whole-chunk part of a run will do, whichever call took it.
     #[inline]
     pub unsafe fn free_run(&mut self, run: NonNull<u8>, n: usize) {
         // SAFETY: the same contract, in chunks.
-        unsafe { self.pool.free_run(run, self.chunks_for(n)) }
+        unsafe { self.give_chunks(run, self.chunks_for(n)) }
     }
 
-    /// Makes a run of `n` elements one of `new_n`, in place if it can and otherwise by moving it with
-    /// its contents. `None` means that `new_n` is 0 or that there is no room, and leaves the run as it
-    /// was. A run that moves has just the pool's own [`align`](Self::align).
-    ///
-    /// Logarithmic + the copy. A run moves to where it has room to grow further, so growing it a chunk
-    /// at a time copies each chunk O(1) times. Blocks come and go as in [`malloc_run`](Self::malloc_run),
-    /// but a new one has up to two and a half times the run's length.
+    /// `malloc_run`, in chunks.
+    #[inline(always)]
+    pub(crate) fn take_chunks(&mut self, length: usize) -> Option<NonNull<u8>> {
+        (self.take_listed(length)).or_else(|| self.take_unlisted_or_grow(length))
+    }
+
+    #[inline(never)]
+    fn take_unlisted_or_grow(&mut self, length: usize) -> Option<NonNull<u8>> {
+        (self.take_unlisted(length)).or_else(|| self.grow(length, length, 1))
+    }
+
+    /// `malloc_run_aligned`, in chunks.
+    #[inline]
+    pub(crate) fn take_aligned_chunks(
+        &mut self,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        match align.is_power_of_two() {
+            true if align <= self.align() => self.take_chunks(length),
+            true => self.take_overaligned_or_grow(length, align),
+            false => None,
+        }
+    }
+
+    #[inline(never)]
+    fn take_overaligned_or_grow(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        (self.take_overaligned(length, align)).or_else(|| self.grow(length, length, align))
+    }
+
+    /// `free_run`, in chunks.
     ///
     /// # Safety
-    /// `run` and `n` are as [`free_run`](Self::free_run) requires. On success the run is used only
-    /// through the result.
-    #[must_use = "the run may have moved"]
-    pub unsafe fn realloc_run(
-        &mut self,
-        run: NonNull<u8>,
-        n: usize,
-        new_n: usize,
-    ) -> Option<NonNull<u8>> {
-        // SAFETY: the same contract, in chunks.
-        unsafe {
-            self.pool
-                .realloc_run(run, self.chunks_for(n), self.chunks_for(new_n), 1)
+    /// They are chunks of this pool that are in use, and are not used again.
+    #[inline(always)]
+    pub(crate) unsafe fn give_chunks(&mut self, first: NonNull<u8>, length: usize) {
+        if !self.lists.has_room_for(length) && !self.make_room_on_lists(first, length) {
+            // SAFETY: the same contract.
+            return unsafe { self.give_to_index(first, length) };
+        }
+        // SAFETY: it goes to `lists` below, and `searchable` settles those in checked builds.
+        unsafe { self.chunks.set_aside(first, length) };
+        // SAFETY: there is room, the user has given it up, and `chunks` leaves it alone.
+        unsafe { self.lists.push(first, length) }
+    }
+
+    /// Settles the lists, which are full, unless they would not take the run anyway. They go all at
+    /// once, so that lengths no longer asked for do not keep their places.
+    #[inline(never)]
+    fn make_room_on_lists(&mut self, first: NonNull<u8>, length: usize) -> bool {
+        // One chunk is as quick to record in the index, where it is not even touched.
+        let wanted = (2..=self.lists.longest()).contains(&length);
+        if wanted {
+            self.chunks.expect_in_use(first, length);
+            self.settled();
+        }
+        wanted
+    }
+
+    /// # Safety
+    /// As for `give_chunks`.
+    #[inline(never)]
+    unsafe fn give_to_index(&mut self, first: NonNull<u8>, length: usize) {
+        if length == 1 {
+            // SAFETY: the same contract.
+            unsafe { self.chunks.insert(first) };
+            // The lowest chunk is linked instead, and a long list of those would be a long pause.
+            self.chunks.sort();
+        } else {
+            // SAFETY: the same contract.
+            unsafe { self.insert_run(first, length) }
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use core::ptr::NonNull;
 
-use super::RunPool;
+use super::Pool;
 use crate::UserAllocator;
 use crate::pool::growth::{Holding, Request};
 
-impl<A: UserAllocator> RunPool<A> {
+impl<A: UserAllocator> Pool<A> {
     /// Takes `length` chunks aligned to `align` from a new block with room for `wanted`, after the
     /// quick searches have failed. Empty blocks that are too small go back first.
     #[cold]
@@ -20,7 +20,7 @@ impl<A: UserAllocator> RunPool<A> {
             return None;
         }
         // Without slack, the quick search would not find the run again once it is free.
-        let roomy = self.raw.with_slack(length, align);
+        let roomy = self.chunks.with_slack(length, align);
         let grown = self.replace_empty_blocks(length, wanted, roomy, align);
         if grown.is_some() || align <= self.growth().align() {
             return grown;
@@ -43,10 +43,10 @@ impl<A: UserAllocator> RunPool<A> {
         }
         self.spare = None;
         while let Some(empty) = self.settled().sort().empty_block_from(0, false) {
-            if let Some(first) = self.raw.take_from_empty(empty, length, align) {
+            if let Some(first) = self.chunks.take_from_empty(empty, length, align) {
                 return Some(first);
             }
-            self.supplied().release_block(empty);
+            self.with_source().release_block(empty);
         }
         self.add_block(length, wanted, least, align)
     }
@@ -62,10 +62,10 @@ impl<A: UserAllocator> RunPool<A> {
     ) -> Option<NonNull<u8>> {
         let long = length > self.growth().next_size();
         if long {
-            let most = self.raw.capacity().min(self.growth().doubling_cap());
+            let most = self.chunks.capacity().min(self.growth().doubling_cap());
             wanted = wanted.max(length.saturating_mul(self.long_blocks).min(most));
         }
-        let first = self.supplied().grow_by(
+        let first = self.with_source().grow_by(
             Request {
                 wanted,
                 least,
@@ -79,7 +79,7 @@ impl<A: UserAllocator> RunPool<A> {
 
     /// Whether the limits would allow a block of `chunks` if the empty ones went back.
     fn could_make_room(&mut self, chunks: usize) -> bool {
-        let held = self.raw.holding();
+        let held = self.chunks.holding();
         let allowed = |pool: &Self, spare| pool.growth().allows(chunks, held.less(spare));
         if allowed(self, Holding::NONE) {
             return true;
@@ -91,7 +91,7 @@ impl<A: UserAllocator> RunPool<A> {
         let in_use = held.chunks - self.settled().sort().len();
         let unused = held.less(Holding {
             chunks: in_use,
-            bytes: in_use * self.raw.alloc_size(),
+            bytes: in_use * self.chunks.alloc_size(),
         });
         if !allowed(self, unused) {
             return false;

@@ -7,13 +7,13 @@ use crate::source::{LargeSet, Metered};
 use crate::{Stats, UserAllocator};
 
 /// A source, and the large allocations made from it, which go back when this is dropped.
-pub(crate) struct Supply<A: UserAllocator> {
+pub(crate) struct SharedSource<A: UserAllocator> {
     pub(crate) source: Metered<A>,
     /// Invariant: all came from `source`.
     large: LargeSet,
 }
 
-impl<A: UserAllocator> Supply<A> {
+impl<A: UserAllocator> SharedSource<A> {
     pub(crate) const fn new(source: A) -> Self {
         Self {
             source: Metered::new(source),
@@ -75,7 +75,7 @@ impl<A: UserAllocator> Supply<A> {
     }
 }
 
-impl<A: UserAllocator> Drop for Supply<A> {
+impl<A: UserAllocator> Drop for SharedSource<A> {
     fn drop(&mut self) {
         // SAFETY: the invariant on `large`; its owner's memory ends with its owner.
         unsafe { self.large.free_all(&mut self.source) }

@@ -1,4 +1,4 @@
-//! A pool without its source, and the calls that need one.
+//! A pool of chunks without its source, and the calls that need one.
 
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
@@ -15,12 +15,12 @@ use crate::{Occupancy, OutOfMemory, PodPtr, Stats, UserAllocator};
 /// that several pools can share one and freeing needs none. It counts chunks, not elements.
 ///
 /// Dropping it leaks the blocks; its owner disposes of them.
-pub(crate) struct RawPool {
+pub(crate) struct ChunkPool {
     list: FreeList,
     growth: Growth,
 }
 
-impl Deref for RawPool {
+impl Deref for ChunkPool {
     type Target = FreeList;
 
     #[inline(always)]
@@ -29,14 +29,14 @@ impl Deref for RawPool {
     }
 }
 
-impl DerefMut for RawPool {
+impl DerefMut for ChunkPool {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut FreeList {
         &mut self.list
     }
 }
 
-impl RawPool {
+impl ChunkPool {
     #[inline]
     pub(crate) fn new(growth: Growth) -> Self {
         Self {
@@ -58,11 +58,11 @@ impl RawPool {
     /// # Safety
     /// `source` supplied all the pool's blocks, and stays until the pool has none or is no longer used.
     #[inline(always)]
-    pub(crate) unsafe fn supplied<'a, A: UserAllocator>(
+    pub(crate) unsafe fn with_source<'a, A: UserAllocator>(
         &'a mut self,
         source: &'a mut A,
-    ) -> Supplied<'a, A> {
-        Supplied { pool: self, source }
+    ) -> WithSource<'a, A> {
+        WithSource { pool: self, source }
     }
 
     pub(super) fn holding(&self) -> Holding {
@@ -102,13 +102,13 @@ impl RawPool {
 
 /// A pool with its source. Whenever the source is called the pool is whole, so it may panic or never
 /// return.
-pub(crate) struct Supplied<'a, A> {
-    pool: &'a mut RawPool,
-    /// Invariant: as `RawPool::supplied` requires.
+pub(crate) struct WithSource<'a, A> {
+    pool: &'a mut ChunkPool,
+    /// Invariant: as `ChunkPool::with_source` requires.
     source: &'a mut A,
 }
 
-impl<A: UserAllocator> Supplied<'_, A> {
+impl<A: UserAllocator> WithSource<'_, A> {
     #[inline]
     pub(crate) fn malloc(&mut self) -> Option<NonNull<u8>> {
         self.pool
@@ -118,8 +118,8 @@ impl<A: UserAllocator> Supplied<'_, A> {
 
     /// For a call that is out of line, so that the two references can stay in registers.
     #[inline(always)]
-    fn reborrow(&mut self) -> Supplied<'_, A> {
-        Supplied {
+    fn reborrow(&mut self) -> WithSource<'_, A> {
+        WithSource {
             pool: self.pool,
             source: self.source,
         }

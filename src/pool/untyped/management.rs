@@ -1,0 +1,131 @@
+//! The calls on a pool as a whole: reserving, giving memory back, and looking inside.
+
+use core::ptr::NonNull;
+
+use super::Pool;
+use crate::error::or_panic;
+use crate::fault::CHECKED;
+use crate::{Occupancy, OutOfMemory, PodPtr, Stats, UserAllocator};
+
+/// # The pool as a whole
+impl<A: UserAllocator> Pool<A> {
+    /// Makes sure that at least `chunks` chunks are free, by adding one block if they are not. In
+    /// a pool with no free chunk they are contiguous. O(`chunks`) at most, and O(1) if none was
+    /// freed by [`free`](Self::free) since the list was last sorted.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn reserve(&mut self, chunks: usize) {
+        or_panic(self.try_reserve(chunks));
+    }
+
+    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
+    pub fn try_reserve(&mut self, chunks: usize) -> Result<(), OutOfMemory> {
+        self.with_source().reserve(chunks)
+    }
+
+    /// Returns every block with no chunk in use to the source, and says whether there was one.
+    /// [`next_size`](Self::next_size) goes back to its start. Logarithmic for each block that has
+    /// gained a free chunk since the last time.
+    pub fn release_memory(&mut self) -> bool {
+        self.long_blocks = 0;
+        self.with_source().release_memory()
+    }
+
+    /// Returns the empty blocks, apart from some that together take at most `keep_bytes`, and says how
+    /// many bytes that was.
+    #[cfg_attr(not(all(feature = "alloc", target_has_atomic = "8")), allow(dead_code))]
+    pub(crate) fn release_empty_blocks(&mut self, keep_bytes: usize) -> usize {
+        self.spare = None;
+        self.with_source().release_empty_blocks(keep_bytes)
+    }
+
+    /// Does what [`release_memory`](Self::release_memory) does, and then passes each stretch of whole
+    /// free pages in the other blocks to [`UserAllocator::discard`]. Returns the bytes that were
+    /// released or discarded.
+    ///
+    /// On Linux, [`Heap`] gives such pages back to the system, so a few survivors no longer keep a
+    /// whole block resident. They still count as held, and their chunks are handed out as before.
+    ///
+    /// It visits only the blocks that have gained a free chunk since the last time, and is logarithmic
+    /// for each of those and for each stretch in them.
+    ///
+    /// ```
+    /// let mut pool = segpool::Pool::with_sizes(1 << 16, 100, 0);
+    /// let survivor = pool.malloc().unwrap();
+    /// assert!(!pool.release_memory());
+    /// # #[cfg(all(target_os = "linux", not(miri)))]
+    /// assert!(pool.trim() >= 98 << 16);
+    /// ```
+    pub fn trim(&mut self) -> usize {
+        self.long_blocks = 0;
+        self.with_source().trim()
+    }
+
+    /// Returns every block to the source, and says whether there was one. Pointers to chunks
+    /// dangle afterwards, and [`next_size`](Self::next_size) goes back to its start. O(blocks).
+    pub fn purge_memory(&mut self) -> bool {
+        self.long_blocks = 0;
+        self.lists.forget();
+        // SAFETY: the lists have forgotten their chunks, and using any other afterwards takes the
+        // caller's own `unsafe`.
+        unsafe { self.with_source().purge_memory() }
+    }
+
+    /// Frees every chunk but keeps the blocks. Pointers to chunks must not be used afterwards.
+    /// Logarithmic for each block + capacity/64.
+    pub fn reset(&mut self) {
+        self.lists.forget();
+        // SAFETY: as in `purge_memory`.
+        unsafe { self.chunks.reset() }
+    }
+
+    /// Whether `ptr` points at any byte of any chunk, free or not. O(log blocks).
+    pub fn is_from(&self, ptr: *const u8) -> bool {
+        self.chunks.is_from(ptr)
+    }
+
+    /// The blocks, in address order. O(1) a block.
+    #[doc(alias = "find_POD", alias = "list", alias = "next_ptr")]
+    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        self.chunks.blocks()
+    }
+
+    /// The free chunks, in address order. This sorts the free list, so they are then handed out in
+    /// that order too. O(free chunks + capacity/64).
+    #[doc(alias = "store")]
+    pub fn free_chunks(&mut self) -> impl Iterator<Item = NonNull<u8>> {
+        self.settled().sort().free_chunks()
+    }
+
+    /// Counts what the pool holds. O(1), plus the chunks that [`free`](Self::free) and
+    /// [`ordered_free`](Self::ordered_free) have linked since the list was last sorted.
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.chunks.stats();
+        // In checked builds listed runs are marked, and so counted already.
+        stats.in_use -= if CHECKED { 0 } else { self.lists.chunks() };
+        stats.bytes_in_use = stats.in_use * self.alloc_size();
+        stats
+    }
+
+    /// A map of the used and free stretches, for printing. It leaves the free list's order alone.
+    /// Costs as much as [`stats`](Self::stats), plus O(blocks + capacity/64 + free runs).
+    pub fn occupancy(&self) -> Occupancy {
+        let chunks = &self.chunks;
+        // SAFETY: the invariant on `lists`.
+        unsafe { chunks.with_marked(true, || self.lists.runs(), || chunks.occupancy()) }
+    }
+
+    /// Scans the free list and the index, as an aid to finding stray writes. O(capacity).
+    ///
+    /// # Panics
+    /// If they are inconsistent, which only a breach of an `unsafe` contract can bring about.
+    #[doc(alias = "BOOST_POOL_VALIDATE")]
+    pub fn validate(&self) {
+        let chunks = &self.chunks;
+        self.lists.validate(chunks);
+        // SAFETY: the invariant on `lists`.
+        unsafe { chunks.with_marked(false, || self.lists.runs(), || chunks.validate()) }
+    }
+}
