@@ -7,6 +7,7 @@ use core::iter::successors;
 use super::trailer::{Block, Marks, NEXT, OwnedBlock};
 use crate::index::Index;
 use crate::index::lanes::{self, Bound, Group, LANES};
+use crate::storage::Stride;
 use crate::storage::tree::{self, HIGH, LOW, Node};
 
 const SLOTS: usize = 2 * LANES;
@@ -14,9 +15,9 @@ const SLOTS: usize = 2 * LANES;
 /// The most blocks that are spread over the slots again, which bounds the pause it causes.
 const MOST_SPREAD: usize = 1024;
 
-/// A block, and the slot whose tree it is in.
+/// A block, and the slot that it is filed under. Keeping the slot spares an update a second search.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct FiledBlock<'a> {
     slot: usize,
     pub(super) block: Block<'a>,
 }
@@ -160,20 +161,48 @@ impl Directory {
 
     /// The block that has `address` between its first byte and its trailer.
     #[inline]
-    pub(super) fn find(&self, address: usize) -> Option<Place<'_>> {
+    pub(super) fn find(&self, address: usize) -> Option<FiledBlock<'_>> {
+        self.descend(address, |block, offset| offset < block.span())
+    }
+
+    /// The block that has a chunk at `address`, and that chunk's number.
+    #[inline(always)]
+    pub(super) fn find_chunk(
+        &self,
+        address: usize,
+        stride: Stride,
+    ) -> Option<(FiledBlock<'_>, usize)> {
+        // An offset outside a block never gives one of its numbers, so this is the only test needed.
+        let filed = self.descend(address, |block, offset| {
+            stride.index_of(offset) < block.units()
+        })?;
+        Some((
+            filed,
+            stride.index_of(address.wrapping_sub(filed.block.address())),
+        ))
+    }
+
+    /// Goes down the tree towards `address` until a block `has` it, given its wrapping offset from
+    /// that block's start.
+    #[inline(always)]
+    fn descend(
+        &self,
+        address: usize,
+        has: impl Fn(Block<'_>, usize) -> bool,
+    ) -> Option<FiledBlock<'_>> {
         let slot = self.slot_of(address);
         let mut entry = self.roots[slot]?;
-        while address.wrapping_sub(entry.address()) >= entry.0.span() {
+        while !has(entry.0, address.wrapping_sub(entry.address())) {
             entry = entry.child(entry.side_of(address))?;
         }
-        Some(Place {
+        Some(FiledBlock {
             slot,
             block: entry.0,
         })
     }
 
-    pub(super) fn place_of<'a>(&self, block: Block<'a>) -> Place<'a> {
-        Place {
+    pub(super) fn filed<'a>(&self, block: Block<'a>) -> FiledBlock<'a> {
+        FiledBlock {
             slot: self.slot_of(block.address()),
             block,
         }
@@ -197,7 +226,7 @@ impl Directory {
 
     /// The lowest block that starts at or above `from` and whose bound is at least `need`.
     #[inline]
-    pub(super) fn first_candidate(&self, from: usize, need: Bound) -> Option<Place<'_>> {
+    pub(super) fn first_candidate(&self, from: usize, need: Bound) -> Option<FiledBlock<'_>> {
         let mut slots: u32 = lanes::at_least(&self.bounds[0], need)
             | lanes::at_least(&self.bounds[1], need) << LANES;
         while slots != 0 {
@@ -209,7 +238,7 @@ impl Directory {
                 first_below(root.0, from, move |bound, _| bound >= need)
             };
             if let Some(block) = found {
-                return Some(Place { slot, block });
+                return Some(FiledBlock { slot, block });
             }
             slots &= slots - 1;
         }
@@ -217,16 +246,16 @@ impl Directory {
     }
 
     /// The lowest block that starts at or above `from` and has any of `wanted`.
-    pub(super) fn first_marked(&self, from: usize, wanted: Marks) -> Option<Place<'_>> {
+    pub(super) fn first_marked(&self, from: usize, wanted: Marks) -> Option<FiledBlock<'_>> {
         (self.slot_of(from)..self.slots_used.into()).find_map(|slot| {
             let block = first_below(self.roots[slot]?.0, from, |_, marks| marks & wanted != 0)?;
-            Some(Place { slot, block })
+            Some(FiledBlock { slot, block })
         })
     }
 
     /// Takes note that the bound of a block may have changed.
     #[inline]
-    pub(super) fn update(&self, Place { slot, block }: Place<'_>) {
+    pub(super) fn update(&self, FiledBlock { slot, block }: FiledBlock<'_>) {
         if self.roots[slot].map(|root| root.0) == Some(block) && block.height.get() == 1 {
             block.subtree_bound.set(block.bound().get());
             self.set_bound(slot, block.bound().get());
@@ -236,7 +265,7 @@ impl Directory {
     }
 
     #[cold]
-    pub(super) fn set_marks(&self, Place { slot, block }: Place<'_>, marks: Marks) {
+    pub(super) fn set_marks(&self, FiledBlock { slot, block }: FiledBlock<'_>, marks: Marks) {
         block.marks.set(marks);
         self.update_tree(slot, block);
     }

@@ -12,7 +12,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use crate::index::lanes::{Bound, Group};
-use crate::index::{Bitmap, Extent, Index, Shape, Summary, Word};
+use crate::index::{BITS, Bitmap, Extent, Index, Shape, Summary, Word};
 
 /// Notes on a block that spare a sweep from visiting every other. A set of the constants below.
 pub(super) type Marks = u8;
@@ -224,6 +224,23 @@ impl Block<'_> {
     pub(super) fn words(self) -> NonNull<Word> {
         // SAFETY: the index follows the trailer, by the invariant on `trailer`.
         unsafe { self.trailer.add(1) }.cast()
+    }
+
+    /// Sets the bit of chunk `index`, and returns the summary's leaf for that word.
+    ///
+    /// Every ordered free comes here, so one bounds check stands for the bitmap's and the summary's.
+    #[inline(always)]
+    pub(super) fn set_bit(self, index: usize) -> Bound {
+        assert!(index < self.chunks);
+        let (extent, word): (Extent, usize) = (self.extent(), index / BITS);
+        let words: *const Cell<Word> = self.words().as_ptr().cast();
+        let lanes: *const Cell<Bound> = words.wrapping_add(extent.words).cast();
+        // SAFETY: the invariant on `trailer`; the summary follows the bitmap, with a leaf for each word.
+        let leaf: Bound = unsafe { &*lanes.wrapping_add(extent.shape.first_leaf + word) }.get();
+        // SAFETY: the invariant on `trailer`; the bitmap has a bit for each chunk.
+        let bits: &Cell<Word> = unsafe { &*words.wrapping_add(word) };
+        bits.set(bits.get() | 1 << (index % BITS));
+        leaf
     }
 
     #[inline(always)]

@@ -66,7 +66,8 @@ impl Stride {
         self.bytes.trailing_zeros()
     }
 
-    /// `offset / bytes`, when `offset` is a multiple of it.
+    /// `offset / bytes`, when `offset` is a multiple of it. For any other offset the result is the
+    /// number of the chunk that it falls in, or else larger than any chunk's number can be.
     #[inline]
     pub(crate) fn index_of(self, offset: usize) -> usize {
         (offset >> self.shift()).wrapping_mul(self.inverse)

@@ -3,7 +3,7 @@
 use core::ptr::NonNull;
 
 use super::{AddressIndex, chunk, locate};
-use crate::block::directory::{Directory, Place};
+use crate::block::directory::{Directory, FiledBlock};
 use crate::index::lanes::bound_of;
 use crate::index::{Fit, Index};
 
@@ -17,31 +17,31 @@ pub(super) fn first_fit(
     directory: &Directory,
     mut from: usize,
     length: usize,
-) -> Option<(Place<'_>, Fit)> {
+) -> Option<(FiledBlock<'_>, Fit)> {
     loop {
-        let place = directory.first_candidate(from, bound_of(length))?;
-        match place.block.first_fit(length) {
-            Some(fit) => return Some((place, fit)),
-            None => from = pass_over(directory, place),
+        let filed = directory.first_candidate(from, bound_of(length))?;
+        match filed.block.first_fit(length) {
+            Some(fit) => return Some((filed, fit)),
+            None => from = pass_over(directory, filed),
         }
     }
 }
 
 /// Notes what a search has learnt of a block, and returns where to go on.
 #[cold]
-fn pass_over(directory: &Directory, place: Place<'_>) -> usize {
-    directory.update(place);
-    place.block.address() + 1
+fn pass_over(directory: &Directory, filed: FiledBlock<'_>) -> usize {
+    directory.update(filed);
+    filed.block.address() + 1
 }
 
 impl AddressIndex {
     /// Takes the lowest `length` adjacent free chunks.
     #[inline(never)]
     pub(crate) fn take_run(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let (place, fit) = first_fit(&self.directory, 0, length)?;
-        let first = chunk(place.block, fit.start, self.stride);
-        place.block.remove_fit(fit, length);
-        self.directory.update(place);
+        let (filed, fit) = first_fit(&self.directory, 0, length)?;
+        let first = chunk(filed.block, fit.start, self.stride);
+        filed.block.remove_fit(fit, length);
+        self.directory.update(filed);
         *self.free.get_mut() -= length;
         Some(first)
     }
@@ -56,26 +56,26 @@ impl AddressIndex {
         spared: usize,
     ) -> Option<(NonNull<u8>, usize)> {
         let (mut from, mut passed) = (0, 0);
-        let (place, mut fit) = loop {
-            let (place, fit) = first_fit(&self.directory, from, least)?;
-            let chunks = place.block.units();
+        let (filed, mut fit) = loop {
+            let (filed, fit) = first_fit(&self.directory, from, least)?;
+            let chunks = filed.block.units();
             if fit.start > 0
                 || chunks <= spared
                 || passed == MOST_SPARED
-                || !place.block.is_free(0..chunks)
+                || !filed.block.is_free(0..chunks)
             {
-                break (place, fit);
+                break (filed, fit);
             }
-            (from, passed) = (pass_over(&self.directory, place), passed + 1);
+            (from, passed) = (pass_over(&self.directory, filed), passed + 1);
         };
-        let first = chunk(place.block, fit.start, self.stride);
+        let first = chunk(filed.block, fit.start, self.stride);
         let length = if most > least {
-            place.block.measure(&mut fit).len().min(most)
+            filed.block.measure(&mut fit).len().min(most)
         } else {
             least
         };
-        place.block.remove_fit(fit, length);
-        self.directory.update(place);
+        filed.block.remove_fit(fit, length);
+        self.directory.update(filed);
         *self.free.get_mut() -= length;
         Some((first, length))
     }
@@ -83,9 +83,9 @@ impl AddressIndex {
     /// Takes `length` chunks with half as many left free on either side, so that they have room to
     /// grow, and first fit puts other runs below them.
     pub(crate) fn take_roomy_run(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let (place, fit) = first_fit(&self.directory, 0, length.checked_mul(2)?)?;
-        self.directory.update(place);
-        let first = chunk(place.block, fit.start + length / 2, self.stride);
+        let (filed, fit) = first_fit(&self.directory, 0, length.checked_mul(2)?)?;
+        self.directory.update(filed);
+        let first = chunk(filed.block, fit.start + length / 2, self.stride);
         self.remove(first, length);
         Some(first)
     }
@@ -120,7 +120,7 @@ impl AddressIndex {
         length: usize,
         align: usize,
     ) -> Option<NonNull<u8>> {
-        let (Place { block, .. }, at) = locate(&self.directory, self.stride, from, 1);
+        let (FiledBlock { block, .. }, at) = locate(&self.directory, self.stride, from, 1);
         let start = at.start + self.stride.steps_to_align(from.addr().get(), align)?;
         let first = (start < block.units() && block.is_free(start..start.saturating_add(length)))
             .then(|| chunk(block, start, self.stride))?;
@@ -139,19 +139,19 @@ impl AddressIndex {
     ) -> Option<NonNull<u8>> {
         let (stride, mut from) = (self.stride, 0);
         while tries > 0 {
-            let place = self.directory.first_candidate(from, bound_of(needed))?;
+            let filed = self.directory.first_candidate(from, bound_of(needed))?;
             let steps = |index| {
-                stride.steps_to_align(chunk(place.block, index, stride).addr().get(), align)
+                stride.steps_to_align(chunk(filed.block, index, stride).addr().get(), align)
             };
             let found = steps(0).and_then(|_| {
-                let mut runs = place.block.fits(needed).take(tries).inspect(|_| tries -= 1);
+                let mut runs = filed.block.fits(needed).take(tries).inspect(|_| tries -= 1);
                 runs.find_map(|run| {
                     let skipped =
                         steps(run.start).filter(|&skipped| skipped <= run.len() - length)?;
-                    Some(chunk(place.block, run.start + skipped, stride))
+                    Some(chunk(filed.block, run.start + skipped, stride))
                 })
             });
-            from = pass_over(&self.directory, place);
+            from = pass_over(&self.directory, filed);
             if let Some(first) = found {
                 self.remove(first, length);
                 return found;
@@ -168,7 +168,7 @@ impl AddressIndex {
         length: usize,
         new_length: usize,
     ) -> Option<NonNull<u8>> {
-        let (Place { block, .. }, run) = locate(&self.directory, self.stride, first, length);
+        let (FiledBlock { block, .. }, run) = locate(&self.directory, self.stride, first, length);
         let added = chunk(block, run.end, self.stride);
         block
             .is_free(run.end..run.start.saturating_add(new_length))
@@ -187,7 +187,7 @@ impl AddressIndex {
         new_length: usize,
         align: usize,
     ) -> Option<(NonNull<u8>, usize)> {
-        let (Place { block, .. }, run) = locate(&self.directory, self.stride, first, length);
+        let (FiledBlock { block, .. }, run) = locate(&self.directory, self.stride, first, length);
         let at = |index| chunk(block, index, self.stride);
         let lowest = block.bitmap().stretch_start(run.start);
         let start = lowest + self.stride.steps_to_align(at(lowest).addr().get(), align)?;
