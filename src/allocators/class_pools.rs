@@ -9,7 +9,7 @@ use super::size_classes::{align_of_class, size_of_class};
 use crate::error::or_panic;
 use crate::fault::Fault;
 use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
-use crate::source::Metered;
+use crate::source::LimitedSource;
 use crate::{Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
 /// The chunks in a class's first block: as many as SGI refills a list with.
@@ -117,7 +117,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         (0..N).filter_map(|class| self.get(class))
     }
 
-    fn with_source(&mut self, class: usize) -> Option<WithSource<'_, Metered<A>>> {
+    fn with_source(&mut self, class: usize) -> Option<WithSource<'_, LimitedSource<A>>> {
         // SAFETY: the invariant on `classes`.
         let class = unsafe { self.classes[class]?.as_mut() };
         // SAFETY: the invariants on `pool` and `supply`.
@@ -204,7 +204,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     fn grow<R>(
         &mut self,
         class: usize,
-        action: impl FnOnce(WithSource<'_, Metered<A>>) -> Option<R>,
+        action: impl FnOnce(WithSource<'_, LimitedSource<A>>) -> Option<R>,
     ) -> Option<R> {
         let now = self.clock;
         if let Some(class) = self.get_mut(class) {

@@ -3,12 +3,12 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use crate::source::{LargeSet, Metered};
+use crate::source::{LargeSet, LimitedSource};
 use crate::{Stats, UserAllocator};
 
 /// A source, and the large allocations made from it, which go back when this is dropped.
 pub(crate) struct SharedSource<A: UserAllocator> {
-    pub(crate) source: Metered<A>,
+    pub(crate) source: LimitedSource<A>,
     /// Invariant: all came from `source`.
     large: LargeSet,
 }
@@ -16,7 +16,7 @@ pub(crate) struct SharedSource<A: UserAllocator> {
 impl<A: UserAllocator> SharedSource<A> {
     pub(crate) const fn new(source: A) -> Self {
         Self {
-            source: Metered::new(source),
+            source: LimitedSource::new(source),
             large: LargeSet::new(),
         }
     }

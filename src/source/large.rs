@@ -1,59 +1,32 @@
-//! Allocations that go straight to a source, remembered so that none outlives its owner.
+//! Allocations that are too large for a pool and go straight to its source. They are remembered, so
+//! that their owner can return them all when it is dropped.
+//!
+//! ```text
+//!  the user's bytes | padding | record: tree links, start, layout
+//! ```
+//!
+//! The record comes last, so a strict alignment costs no padding in front.
 
 use core::alloc::Layout;
-use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::UserAllocator;
 use crate::fault::Fault;
-use crate::storage::tree::{self, Node};
+use crate::storage::{Record, RecordFields, tree};
 
-/// Follows the allocation's own bytes.
-struct Fields {
-    children: [Cell<Option<Record>>; 2],
-    height: Cell<u8>,
-    start: NonNull<u8>,
-    /// What the source was asked for, these fields included.
-    outer: Layout,
-}
-
-/// Invariant: points at the `Fields` of an allocation that has not gone back to the source.
+/// What the source gave. It is kept in a tree record at the end of that memory.
 #[derive(Clone, Copy)]
-struct Record(NonNull<Fields>);
-
-impl Record {
-    fn fields(&self) -> &Fields {
-        // SAFETY: the invariant on `Record`.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Node for Record {
-    fn address(&self) -> usize {
-        self.fields().start.addr().get()
-    }
-
-    fn child(&self, side: usize) -> Option<Self> {
-        self.fields().children[side].get()
-    }
-
-    fn set_child(&self, side: usize, child: Option<Self>) {
-        self.fields().children[side].set(child);
-    }
-
-    fn height(&self) -> u8 {
-        self.fields().height.get()
-    }
-
-    fn set_height(&self, height: u8) {
-        self.fields().height.set(height);
-    }
+struct Allocation {
+    start: NonNull<u8>,
+    /// What the source was asked for, the record included.
+    outer: Layout,
 }
 
 /// A set of allocations. Its owner passes the same source every time, and calls `free_all` in the
 /// end. Each call is O(log allocations).
 pub(crate) struct LargeSet {
-    root: Option<Record>,
+    /// Invariant: a record for each allocation that has not gone back to the source.
+    root: Option<Record<Allocation>>,
     count: usize,
     bytes: usize,
 }
@@ -61,8 +34,14 @@ pub(crate) struct LargeSet {
 // SAFETY: the records belong to this set alone.
 unsafe impl Send for LargeSet {}
 
+/// `layout` with a record after it.
 fn outer_layout(layout: Layout) -> Option<Layout> {
-    Some(layout.extend(Layout::new::<Fields>()).ok()?.0)
+    Some(
+        layout
+            .extend(Layout::new::<RecordFields<Allocation>>())
+            .ok()?
+            .0,
+    )
 }
 
 impl LargeSet {
@@ -83,15 +62,17 @@ impl LargeSet {
         self.bytes
     }
 
+    /// Whether `address` is among the bytes that a user of some allocation has.
     pub(crate) fn contains(&self, address: usize) -> bool {
-        tree::last_up_to(self.root, address).is_some_and(|record| address < record.0.addr().get())
+        tree::first_from(self.root, address.saturating_add(1))
+            .is_some_and(|record| record.value().start.addr().get() <= address)
     }
 
     /// Whether `start` is a whole allocation of this set, made for `layout`.
     #[cfg(feature = "std")]
     pub(crate) fn has(&self, start: NonNull<u8>, layout: Layout) -> bool {
-        tree::find(self.root, start.addr().get())
-            .is_some_and(|record| Some(record.fields().outer) == outer_layout(layout))
+        self.find(start)
+            .is_some_and(|record| Some(record.value().outer) == outer_layout(layout))
     }
 
     pub(crate) fn malloc(
@@ -109,7 +90,7 @@ impl LargeSet {
     /// # Safety
     /// `start` is one of this set's allocations and is not used again.
     pub(crate) unsafe fn free(&mut self, start: NonNull<u8>, source: &mut impl UserAllocator) {
-        let (start, outer) = self.forget(start);
+        let Allocation { start, outer } = self.forget(start);
         // SAFETY: the source gave it with this layout.
         unsafe { source.free(start, outer) }
     }
@@ -124,7 +105,7 @@ impl LargeSet {
         source: &mut impl UserAllocator,
     ) -> Option<NonNull<u8>> {
         let wanted: Layout = outer_layout(layout)?;
-        let (start, outer) = self.forget(start);
+        let Allocation { start, outer } = self.forget(start);
         // SAFETY: the source gave it with `outer`, and `wanted` has the same alignment.
         let moved: Option<NonNull<u8>> = unsafe { source.realloc(start, outer, wanted.size()) };
         let (start, outer) = moved.map_or((start, outer), |moved| (moved, wanted));
@@ -138,38 +119,38 @@ impl LargeSet {
     pub(crate) unsafe fn free_all(&mut self, source: &mut impl UserAllocator) {
         while let Some(record) = self.root {
             // SAFETY: the caller's promise.
-            unsafe { self.free(record.fields().start, source) };
+            unsafe { self.free(record.value().start, source) };
         }
     }
 
     /// # Safety
     /// `start` is ours and fits `outer`, which `outer_layout` gave.
     unsafe fn remember(&mut self, start: NonNull<u8>, outer: Layout) {
-        // SAFETY: `outer` ends with room for aligned `Fields`.
-        let fields: NonNull<Fields> =
-            unsafe { start.add(outer.size() - size_of::<Fields>()) }.cast();
-        // SAFETY: as above.
-        unsafe {
-            fields.write(Fields {
-                children: Default::default(),
-                height: Cell::new(0),
-                start,
-                outer,
-            })
-        };
-        self.root = Some(tree::insert(self.root, Record(fields)));
+        let offset: usize = outer.size() - size_of::<RecordFields<Allocation>>();
+        // SAFETY: `outer` ends with room for an aligned record.
+        let end: NonNull<u8> = unsafe { start.add(offset) };
+        // SAFETY: as above, and `forget` takes it out of the tree before the memory goes back.
+        let record = unsafe { Record::write(end, Allocation { start, outer }) };
+        self.root = Some(tree::insert(self.root, record));
         self.count += 1;
         self.bytes += outer.size();
     }
 
-    /// Returns the source's own pointer, since the caller's may cover less, and its layout.
-    fn forget(&mut self, start: NonNull<u8>) -> (NonNull<u8>, Layout) {
-        let address: usize = start.addr().get();
-        let record: Record =
-            tree::find(self.root, address).unwrap_or_else(|| Fault::UnknownLarge.report(address));
+    /// Takes an allocation out of the set. The result has the source's own pointer, since the
+    /// caller's may cover less.
+    fn forget(&mut self, start: NonNull<u8>) -> Allocation {
+        let record: Record<Allocation> = self
+            .find(start)
+            .unwrap_or_else(|| Fault::UnknownLarge.report(start.addr().get()));
         self.root = tree::remove(self.root, record);
         self.count -= 1;
-        self.bytes -= record.fields().outer.size();
-        (record.fields().start, record.fields().outer)
+        self.bytes -= record.value().outer.size();
+        *record.value()
+    }
+
+    /// The record of the allocation at `start`. If there is one, it is the first from there on.
+    fn find(&self, start: NonNull<u8>) -> Option<Record<Allocation>> {
+        tree::first_from(self.root, start.addr().get())
+            .filter(|record| record.value().start == start)
     }
 }

@@ -22,15 +22,18 @@ impl Meter {
     }
 }
 
-/// A source with several users, whose separate peaks and limits would not add up to the true ones.
-pub(crate) struct Metered<A> {
+/// A source that counts the bytes held from it, and refuses to go past a limit.
+///
+/// It serves where several pools share one source. Their own peaks come at different times, so the
+/// sum of those would not be the true peak, and no one of them could enforce a common limit.
+pub(crate) struct LimitedSource<A> {
     source: A,
     pub(crate) meter: Meter,
     /// A request that would take the bytes held past this is refused.
     pub(crate) limit: usize,
 }
 
-impl<A> Metered<A> {
+impl<A> LimitedSource<A> {
     pub(crate) const fn new(source: A) -> Self {
         Self {
             source,
@@ -52,7 +55,7 @@ impl<A> Metered<A> {
 }
 
 // SAFETY: forwards to a source that is never replaced.
-unsafe impl<A: UserAllocator> UserAllocator for Metered<A> {
+unsafe impl<A: UserAllocator> UserAllocator for LimitedSource<A> {
     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
         if layout.size() > self.room() {
             return None;

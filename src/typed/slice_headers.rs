@@ -1,52 +1,21 @@
 //! The headers by which an `ObjectPool` tells a slice's chunks from single objects.
+//!
+//! The pool takes every chunk in use for one object. That is wrong for a slice whose elements are
+//! packed more tightly than the chunks, or must be dropped together. Such a slice starts with a
+//! header, and is *enrolled* here from when it is filled until it is dropped.
 
 use core::cell::Cell;
 use core::mem;
 use core::ptr::NonNull;
 
 use crate::storage::tree::{self, HIGH, LOW, Node};
+use crate::storage::{Record, RecordFields};
 
-/// Starts the run of a slice.
-struct Fields {
-    /// Its neighbours in the list of new slices, or its children in the tree.
-    links: [Cell<Option<Header>>; 2],
-    /// 0 while it is in the list.
-    height: Cell<u8>,
-    len: Cell<usize>,
-}
-
-/// Invariant: points at the `Fields` of an enrolled slice. None leaves this file.
-#[derive(Clone, Copy)]
-struct Header(NonNull<Fields>);
-
-impl Header {
-    fn fields(&self) -> &Fields {
-        // SAFETY: the invariant on `Header`.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Node for Header {
-    fn address(&self) -> usize {
-        self.0.addr().get()
-    }
-
-    fn child(&self, side: usize) -> Option<Self> {
-        self.fields().links[side].get()
-    }
-
-    fn set_child(&self, side: usize, child: Option<Self>) {
-        self.fields().links[side].set(child);
-    }
-
-    fn height(&self) -> u8 {
-        self.fields().height.get()
-    }
-
-    fn set_height(&self, height: u8) {
-        self.fields().height.set(height);
-    }
-}
+/// Starts the run of a slice, and holds its length. None leaves this file.
+///
+/// While its height is 0 it is in the list of new slices, and its two links lead to the older and
+/// the newer neighbour there. In the tree they lead to its children.
+type Header = Record<Cell<usize>>;
 
 /// The slices that are filled and not being dropped. Most are never looked up, so they wait in a
 /// list, at O(1), and move to a tree only when a search comes.
@@ -54,7 +23,7 @@ pub(super) struct Slices {
     /// Invariant: unless `header_size` is 0, each enrolled slice is in the list or in the tree.
     newest: Cell<Option<Header>>,
     root: Cell<Option<Header>>,
-    /// Invariant: 0, or room for `Fields`.
+    /// Invariant: 0, or room for a header.
     header_size: usize,
 }
 
@@ -70,7 +39,7 @@ impl Slices {
             header_size: if bare {
                 0
             } else {
-                size_of::<Fields>().next_multiple_of(align)
+                size_of::<RecordFields<Cell<usize>>>().next_multiple_of(align)
             },
         }
     }
@@ -89,16 +58,10 @@ impl Slices {
         if self.header_size == 0 {
             return;
         }
-        let header: Header = Header(run.cast());
-        let older: Option<Header> = self.newest.replace(Some(header));
         // SAFETY: the caller's promise, and the invariant on `header_size`.
-        unsafe {
-            header.0.write(Fields {
-                links: [Cell::new(older), Cell::new(None)],
-                height: Cell::new(0),
-                len: Cell::new(len),
-            })
-        };
+        let header: Header = unsafe { Header::write(run, Cell::new(len)) };
+        let older: Option<Header> = self.newest.replace(Some(header));
+        header.set_child(LOW, older);
         if let Some(older) = older {
             older.set_child(HIGH, Some(header));
         }
@@ -113,8 +76,9 @@ impl Slices {
         if self.header_size == 0 {
             return;
         }
-        let header: Header = Header(run.cast());
-        header.fields().len.set(len);
+        // SAFETY: `enrol` wrote it.
+        let header: Header = unsafe { Header::at(run) };
+        header.value().set(len);
         if len == 0 {
             self.remove(header);
         }
@@ -143,9 +107,9 @@ impl Slices {
             self.root.set(Some(tree::insert(self.root.get(), header)));
         }
         let header: Header = tree::find(self.root.get(), chunk.addr().get())?;
-        // SAFETY: the invariant on `Header`; its run has that many bytes before the elements.
-        let first: NonNull<u8> = unsafe { header.0.byte_add(self.header_size) }.cast();
-        Some((first, header.fields().len.get()))
+        // SAFETY: an enrolled slice's run has that many bytes before the elements.
+        let first: NonNull<u8> = unsafe { header.start().add(self.header_size) };
+        Some((first, header.value().get()))
     }
 
     pub(super) fn clear(&self) {

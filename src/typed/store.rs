@@ -10,7 +10,7 @@ use super::place::Place;
 use super::slice_headers::Slices;
 use super::slots::{Kind, Slots, Vacant};
 use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
-use crate::source::Metered;
+use crate::source::LimitedSource;
 use crate::{ConfigError, Occupancy, OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
 /// A checked configuration whose slots fit a `T`. Unwrapping this small part first lets the store be
@@ -72,7 +72,7 @@ impl<T, A: UserAllocator> Store<T, A> {
     #[inline]
     pub(super) fn with_source<R>(
         &self,
-        action: impl FnOnce(&mut WithSource<'_, Metered<A>>) -> R,
+        action: impl FnOnce(&mut WithSource<'_, LimitedSource<A>>) -> R,
     ) -> R {
         let (mut pool, mut supply) = (self.slots().pool(), self.supply());
         // SAFETY: the invariant on `slots`.

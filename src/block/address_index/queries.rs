@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 
 use super::{AddressIndex, chunk};
 use crate::PodPtr;
+use crate::block::directory::FiledBlock;
 use crate::block::trailer::{Block, FREED_INTO, NEXT, WAS_EMPTY};
 use crate::fault::Fault;
 use crate::index::{Index, Occupancy};
@@ -63,10 +64,8 @@ impl AddressIndex {
     /// The block and the number of the chunk that starts at `address`.
     #[inline]
     fn chunk_at(&self, address: usize) -> Option<(Block<'_>, usize)> {
-        let block = self.directory.find(address)?.block;
-        let offset = address - block.address();
-        let index = self.stride.index_of(offset);
-        (index < block.units() && index * self.stride.bytes() == offset).then_some((block, index))
+        let (FiledBlock { block, .. }, index) = self.directory.find_chunk(address, self.stride)?;
+        (index * self.stride.bytes() == address - block.address()).then_some((block, index))
     }
 
     /// Whether `first` starts a chunk, and its block has `length` from there on.

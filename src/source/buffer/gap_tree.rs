@@ -1,15 +1,34 @@
-//! The free stretches of an arena, in a tree that lives inside them.
-//!
-//! It is a priority search tree: a heap by length, and a binary trie by where a gap ends. At depth
-//! `d`, bit `d` of that position (from the top) picks the child. So all gaps under a low child lie
-//! below all gaps under its sibling, and no gap is longer than its parent:
+//! The free stretches (*gaps*) of an arena, in a tree that lives inside them.
 //!
 //! ```text
-//!                     20..27                  in an arena of 31 units
+//! units   0         10        20        30
+//!         #..######...#.######.......#..#        # in a block, . free
+//! gaps     1..3    9..12      20..27  28..30
+//!                      13..14
+//! ```
+//!
+//! It is a priority search tree, which keeps two orders at once. No gap is longer than its parent,
+//! so a search can tell from a node whether anything under it fits. And the bits of a gap's end,
+//! from the top, spell its path, so all gaps under a low child lie below all those under its sibling.
+//!
+//! ```text
+//!                     20..27
 //!       ends below 16 /    \ ends from 16
 //!                  9..12    28..30
 //!         below 8  /   \ from 8
 //!               1..3   13..14
+//! ```
+//!
+//! To find the lowest gap of 3 units, start at the root, which fits. Its low child 9..12 fits too,
+//! and neither child of that does, so the search stops. The answer is the lowest gap that it met,
+//! 9..12.
+//!
+//! A node is known by where its gap ends, and is stored there, so it stays put when a block is cut
+//! from the front. A gap of one unit has no room for its length, and says so by swapping its links:
+//!
+//! ```text
+//! a longer gap     | unused ... | length, seal | low, high |
+//! a gap of 1 unit                              | high, low |
 //! ```
 //!
 //! The depth is at most the number of bits in a position, and every change goes from the root down,
@@ -34,9 +53,6 @@ pub(super) struct Gap {
 }
 
 /// A copy of a node, which lasts for one call on the tree.
-///
-/// The node's links fill its gap's last unit, so it stays put when a block is cut from the front.
-/// Its length is in the unit before. A gap with no such unit stores its links in descending order.
 ///
 /// Invariant: its units are the tree's, and each child is `NONE` or the end of a written node.
 #[derive(Clone, Copy)]
@@ -66,8 +82,8 @@ fn seal_of(end: u32, length: u32, [low, high]: [u32; 2]) -> u32 {
     }
 }
 
-/// Where a node hangs: on one side of a parent, or at the root.
-type Place = Option<(Node, usize)>;
+/// The link that leads to a node: a parent and one of its sides, or `None` for the root.
+type ParentLink = Option<(Node, usize)>;
 
 pub(super) struct GapTree {
     units: Units,
@@ -95,7 +111,8 @@ impl GapTree {
     pub(super) fn first_fit(&self, from: u32, length: u32) -> Option<Gap> {
         let fits = |node: &Node| node.length >= length;
         let mut best = u32::MAX;
-        // The lowest subtree that lies wholly at or above `from`, unless `best` is below it.
+        // First follow the path of `from`. Every high child that branches off it lies wholly above
+        // `from`, and `above` is the lowest of those that has a fit, unless `best` is lower still.
         let mut above = self.root;
         if from > 0 {
             above = NONE;
@@ -114,6 +131,7 @@ impl GapTree {
                 (next, bit) = (self.child(&node, side), bit >> 1);
             }
         }
+        // Then go down that subtree, to the low side whenever it has a fit.
         // SAFETY: it is the root, a child or `NONE`.
         let mut next = unsafe { self.read(above) }.filter(fits);
         while let Some(node) = next {
@@ -125,23 +143,26 @@ impl GapTree {
         unsafe { self.read(if best == u32::MAX { NONE } else { best }) }.map(Node::gap)
     }
 
+    /// Adds a gap. It goes down the path of its end until it meets a shorter gap, takes that one's
+    /// node, and sends that one further down in the same way.
+    ///
     /// # Safety
     /// The gap is not empty, is not at the very end, touches no other, and is now the tree's to write.
     pub(super) unsafe fn insert(&mut self, gap: Gap) {
         let (mut end, mut length) = (gap.end, gap.end - gap.start);
-        let (mut place, mut next, mut bit) = (None, self.root(), self.top_bit());
+        let (mut link, mut next, mut bit) = (None, self.root(), self.top_bit());
         while let Some(mut node) = next {
             if length > node.length {
                 swap(&mut end, &mut node.end);
                 swap(&mut length, &mut node.length);
-                self.hang(place, node);
+                self.hang(link, node);
             }
             let side = usize::from(end & bit != 0);
-            (place, next, bit) = (Some((node, side)), self.child(&node, side), bit >> 1);
+            (link, next, bit) = (Some((node, side)), self.child(&node, side), bit >> 1);
         }
         let children = [NONE; 2];
         self.hang(
-            place,
+            link,
             Node {
                 end,
                 length,
@@ -150,31 +171,34 @@ impl GapTree {
         );
     }
 
-    /// Gives the gap that ends where `gap` does that one's start. An empty gap leaves the tree.
+    /// Finds the gap that ends at `gap.end`, and moves its start to `gap.start`. If that makes it
+    /// empty, it leaves the tree.
     ///
     /// # Safety
     /// Any units that it gains touch no other gap, and are now the tree's to write.
     pub(super) unsafe fn resize(&mut self, gap: Gap) {
-        let (mut place, mut next, mut bit): (Place, _, _) = (None, self.root(), self.top_bit());
+        let (mut link, mut next, mut bit): (ParentLink, _, _) = (None, self.root(), self.top_bit());
         while let Some(node) = next.filter(|node| node.end != gap.end) {
             let side = usize::from(gap.end & bit != 0);
-            (place, next, bit) = (Some((node, side)), self.child(&node, side), bit >> 1);
+            (link, next, bit) = (Some((node, side)), self.child(&node, side), bit >> 1);
         }
         let Some(node) = next else { return };
         let length = gap.end - gap.start;
         let mut heir = self.longer_child(&node);
         let shortest = heir.map_or(1, |(child, _)| child.length);
-        if length >= shortest && place.is_none_or(|(parent, _)| length <= parent.length) {
+        if length >= shortest && link.is_none_or(|(parent, _)| length <= parent.length) {
             return self.write(Node { length, ..node });
         }
+        // The new length breaks the order. Take the node out, by raising the longer child into each
+        // hole, and then insert it afresh.
         let mut children = node.children;
         while let Some((child, side)) = heir {
             heir = self.longer_child(&child);
             let raised = Node { children, ..child };
-            self.hang(place, raised);
-            (place, children) = (Some((raised, side)), child.children);
+            self.hang(link, raised);
+            (link, children) = (Some((raised, side)), child.children);
         }
-        self.link(place, NONE);
+        self.set_link(link, NONE);
         if length > 0 {
             // SAFETY: its units were the tree's, or the caller has given them.
             unsafe { self.insert(gap) };
@@ -191,6 +215,7 @@ impl GapTree {
         assert!(next.is_some(), "gap order by position");
     }
 
+    /// The bit of a position that picks a child of the root.
     fn top_bit(&self) -> u32 {
         1 << (self.units.count() | 1).ilog2()
     }
@@ -207,7 +232,8 @@ impl GapTree {
         unsafe { self.read(if side == LOW { low } else { high }) }
     }
 
-    fn longer_child(&self, node: &Node) -> Place {
+    /// The child with the longer gap, and its side.
+    fn longer_child(&self, node: &Node) -> Option<(Node, usize)> {
         match (self.child(node, LOW), self.child(node, HIGH)) {
             (low, Some(high)) if low.is_none_or(|low| high.length > low.length) => {
                 Some((high, HIGH))
@@ -216,13 +242,15 @@ impl GapTree {
         }
     }
 
-    fn hang(&mut self, place: Place, node: Node) {
+    /// Writes `node` and makes `link` lead to it.
+    fn hang(&mut self, link: ParentLink, node: Node) {
         self.write(node);
-        self.link(place, node.end);
+        self.set_link(link, node.end);
     }
 
-    fn link(&mut self, place: Place, end: u32) {
-        let Some((parent, side)) = place else {
+    /// Makes `link` lead to the node that ends at `end`.
+    fn set_link(&mut self, link: ParentLink, end: u32) {
+        let Some((parent, side)) = link else {
             self.root = end;
             return;
         };
@@ -262,7 +290,8 @@ impl GapTree {
     }
 
     fn write(&mut self, node: Node) {
-        // Less one, a high link is still above the low one, and now is so even if it is `NONE`.
+        // The order of the links says whether a length is stored, so they must differ. Taking one
+        // off the high link turns `NONE` into `u32::MAX`, and leaves any other above the low link.
         let (low, high) = (node.children[LOW], node.children[HIGH].wrapping_sub(1));
         let is_long = node.length > 1;
         let length = [node.length, seal_of(node.end, node.length, [low, high])];
