@@ -2,12 +2,10 @@
 //! model, the next four its set-up, and each four after that an operation.
 #![no_main]
 
-#[path = "../ranges/flags.rs"]
-mod flags;
 #[path = "../model/mod.rs"]
 mod model;
 
-use model::{Decode, allocators, families, objects, pool, slots, storage};
+use model::{Decode, allocators, families, objects, pool, ranges, slots, storage};
 
 fn drive<Setup: Decode, Op: Decode>(bytes: &[u8], run: fn(Setup, Vec<Op>)) {
     let mut words = bytes.chunks_exact(4).map(|word| word.try_into().unwrap());
@@ -26,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         2 => drive(bytes, objects::run),
         3 | 4 => drive(bytes, allocators::run),
         5 | 6 => drive(bytes, families::run),
-        7 => drive(bytes, flags::run),
+        7 => drive(bytes, ranges::run),
         _ => drive(bytes, pool::run),
     }
 });

@@ -6,6 +6,7 @@ pub mod allocators;
 pub mod families;
 pub mod objects;
 pub mod pool;
+pub mod ranges;
 pub mod slots;
 pub mod source;
 pub mod storage;

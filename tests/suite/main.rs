@@ -2,11 +2,15 @@
 
 #[path = "../model/mod.rs"]
 mod model;
+#[path = "../../examples/support/random.rs"]
+mod random;
 
 #[cfg(feature = "allocator-api2")]
 mod allocators;
 mod boost_oracle;
 mod buffer;
+mod fixed_heap;
+mod handles;
 mod memory_pool;
 #[cfg(any(debug_assertions, feature = "checked"))]
 mod misuse;
@@ -18,6 +22,7 @@ mod pool_limits;
 mod pool_scale;
 mod pool_scenarios;
 mod properties;
+mod ranges;
 mod refusal_sweep;
 mod singleton;
 mod storage_scenarios;

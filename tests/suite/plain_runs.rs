@@ -1,13 +1,12 @@
 //! The plain family of runs: reuse, growth and reallocation.
 
-use std::alloc::Layout;
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use segpool::{Heap, Pool, PoolConfig, UserAllocator};
+use segpool::{Pool, PoolConfig, UserAllocator};
 
 use crate::model::source::{PLACEMENTS, Source};
-use crate::support::{granted, offset, panic_text, scaled, take, watched};
+use crate::support::{Fuse, granted, offset, panic_text, scaled, take, watched};
 
 const MIB: usize = 1 << 20;
 
@@ -160,30 +159,12 @@ fn a_run_does_not_slide_down_for_each_chunk_freed_below_it() {
 
 #[test]
 fn a_source_that_panics_leaves_the_run_and_the_pool_whole() {
-    /// Panics after it has done this many calls.
-    struct Fuse(Cell<usize>);
-    impl Fuse {
-        fn burn(&self) {
-            assert!(self.0.replace(self.0.get().wrapping_sub(1)) != 0, "blown");
-        }
-    }
-    // SAFETY: every block comes from `Heap`.
-    unsafe impl UserAllocator for Fuse {
-        fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-            self.burn();
-            Heap.malloc(layout)
-        }
-        unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
-            // SAFETY: the same contract.
-            unsafe { Heap.free(block, layout) };
-            self.burn();
-        }
-    }
     for calls in 0..3 {
         let config = PoolConfig::new(8).next_size(4).max_size(4);
-        let mut pool = Pool::with_allocator(config, Fuse(Cell::new(usize::MAX)));
+        let fuse = Cell::new(Fuse::NEVER);
+        let mut pool = Pool::with_allocator(config, Fuse(&fuse));
         let runs = take_runs(&mut pool, 3, 4);
-        pool.allocator().0.set(calls);
+        fuse.set(calls);
         // SAFETY: two runs are freed, and the third stays in use until it has moved.
         unsafe {
             runs[1..].iter().for_each(|&run| pool.free_run(run, 4));

@@ -38,6 +38,11 @@ fn memory_pool_matches_its_model() {
 }
 
 #[test]
+fn range_pool_matches_its_model() {
+    property!(ranges, 600);
+}
+
+#[test]
 #[cfg(feature = "allocator-api2")]
 fn allocators_serve_every_layout() {
     crate::support::alone(|| property!(allocators, 600));

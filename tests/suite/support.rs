@@ -1,10 +1,12 @@
 //! Helpers that several test modules use.
 
+use std::alloc::Layout;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
 use quickcheck::{Arbitrary, Gen, QuickCheck, Testable};
-use segpool::{Pool, PoolConfig, UserAllocator};
+use segpool::{Heap, Pool, PoolConfig, UserAllocator};
 
 use crate::model::Decode;
 use crate::model::source::{Event, Placement, Source};
@@ -69,6 +71,31 @@ pub fn granted(source: &Source, config: PoolConfig) -> Vec<usize> {
         .into_iter()
         .filter_map(chunks)
         .collect()
+}
+
+/// The heap as a source that panics with "blown", once, after the given number of calls.
+pub struct Fuse<'a>(pub &'a Cell<usize>);
+
+impl Fuse<'_> {
+    pub const NEVER: usize = usize::MAX;
+
+    fn burn(&self) {
+        assert!(self.0.replace(self.0.get().wrapping_sub(1)) != 0, "blown");
+    }
+}
+
+// SAFETY: every block comes from `Heap`.
+unsafe impl UserAllocator for Fuse<'_> {
+    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        self.burn();
+        Heap.malloc(layout)
+    }
+
+    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { Heap.free(block, layout) };
+        self.burn();
+    }
 }
 
 pub fn take(pool: &mut Pool<impl UserAllocator>, count: usize) -> Vec<NonNull<u8>> {

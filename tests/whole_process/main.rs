@@ -1,11 +1,18 @@
-//! What an allocator does to a whole process: how it ends, forks and stays resident.
+//! The tests that need one of our allocators as the global one, and what those do to a whole
+//! process: how it ends, forks and stays resident.
 //!
-//! Each test runs its body in a child, this program again, on the global allocator that it names.
-#![cfg(all(target_os = "linux", not(miri)))]
+//! Most run their body in a child, this program again, on the global allocator that they name.
 
+#[cfg(all(target_os = "linux", not(miri)))]
 mod child;
+#[cfg(all(target_os = "linux", not(miri)))]
 mod endings;
+#[cfg(all(target_os = "linux", not(miri)))]
 mod fork;
+mod global_allocator;
+#[cfg_attr(any(not(target_os = "linux"), miri), allow(dead_code))]
 mod heap;
-#[cfg(not(segpool_asan))]
+#[cfg(not(miri))]
+mod planted_bugs;
+#[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
 mod resident_scale;

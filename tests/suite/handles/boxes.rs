@@ -1,21 +1,17 @@
 //! What `PoolBox` and `SingletonBox` have in common with `Box`.
 
-use std::alloc::Layout;
 use std::cell::Cell;
 use std::fmt::{Debug, Display};
 use std::pin::Pin;
-use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use segpool::{
-    Heap, MemoryPool, ObjectPool, PoolBox, PoolConfig, SingletonBox, SingletonPool, UserAllocator,
-    unsize,
-};
+use segpool::{MemoryPool, ObjectPool, PoolBox, PoolConfig, SingletonBox, SingletonPool, unsize};
 use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
 
-use crate::fixtures::{Counted, panics};
+use super::fixtures::{Counted, panics};
+use crate::support::Fuse;
 
 assert_eq_size!(
     PoolBox<'static, dyn Debug>,
@@ -189,28 +185,7 @@ fn collecting_loses_nothing_to_a_panic_or_a_full_pool() {
 
 #[test]
 fn collecting_loses_nothing_to_a_source_that_panics() {
-    /// Panics when it has counted its calls down to 0.
-    struct Fuse<'a>(&'a Cell<isize>);
-    impl Fuse<'_> {
-        fn burn(&self) {
-            self.0.set(self.0.get() - 1);
-            assert_ne!(self.0.get(), 0);
-        }
-    }
-    // SAFETY: every block comes from `Heap`.
-    unsafe impl UserAllocator for Fuse<'_> {
-        fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-            self.burn();
-            Heap.malloc(layout)
-        }
-
-        unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
-            // SAFETY: the caller's promise.
-            unsafe { Heap.free(block, layout) };
-            self.burn();
-        }
-    }
-    for calls in 1.. {
+    for calls in 0.. {
         let (fuse, item) = (Cell::new(calls), Rc::new(()));
         let objects = ObjectPool::new_in(Fuse(&fuse));
         let shared = SingletonPool::with_allocator(PoolConfig::new(24), Fuse(&fuse));
@@ -219,13 +194,13 @@ fn collecting_loses_nothing_to_a_source_that_panics() {
             let _first = objects.collect(items());
             SingletonBox::collect_in(items(), &shared)
         });
-        fuse.set(-1);
+        fuse.set(Fuse::NEVER);
         objects.validate();
         shared.validate();
         let in_use = objects.stats().in_use + shared.stats().in_use;
         assert_eq!((in_use, Rc::strong_count(&item)), (0, 1));
         if !panicked {
-            return assert!(calls > 6);
+            return assert!(calls > 5);
         }
     }
 }

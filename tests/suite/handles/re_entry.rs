@@ -9,8 +9,8 @@ use segpool::{
     PoolConfig, RunBuf, SingletonBox, SingletonPool,
 };
 
-use crate::fixtures::{Counted, panics};
-use crate::source::{Placement, Source};
+use super::fixtures::{Counted, panics};
+use crate::model::source::{Placement, Source};
 
 type Allocator = OwnedTwoLevelAllocator<Source>;
 type Blocks<'a> = GlobalSource<'a, Allocator>;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use quickcheck::{Arbitrary, Gen, QuickCheck};
 use segpool::{Buffer, OwnedTwoLevelAllocator};
 
-use crate::support::{Piece, layout, memory};
+use super::support::{Piece, layout, memory};
 
 #[derive(Clone, Copy, Debug)]
 enum Op {

@@ -1,5 +1,4 @@
 //! Bugs that end the process, each run in a child: this program again, with `PLANT` naming the bug.
-#![cfg(not(miri))]
 #![expect(clippy::undocumented_unsafe_blocks, reason = "these are the bugs")]
 
 use std::alloc::{GlobalAlloc, Layout};
@@ -9,11 +8,10 @@ use std::ptr::NonNull;
 
 use segpool::{
     FastPoolAllocator, MemoryPool, ObjectPool, OwnedTwoLevelAllocator, Pool, PoolAllocator,
-    PoolBox, SingletonPool, TwoLevelAllocator,
+    PoolBox, SingletonPool,
 };
 
-#[global_allocator]
-static HEAP: TwoLevelAllocator = TwoLevelAllocator::new();
+use crate::heap::TWO_LEVEL as HEAP;
 
 const NODE: Layout = Layout::new::<[u64; 4]>();
 
@@ -160,7 +158,7 @@ fn run(wrapper: &[&str], plant: &str) -> (Output, String) {
         wrapper,
         &[
             program.to_str().unwrap(),
-            "child",
+            "planted_bugs::child",
             "--exact",
             "--ignored",
             "--nocapture",

@@ -1,9 +1,5 @@
 //! The owning handles, and user code that panics, never returns or comes back into a pool.
 
-#[allow(dead_code)]
-#[path = "../model/source.rs"]
-mod source;
-
 mod boxes;
 #[cfg(not(miri))]
 mod exits;

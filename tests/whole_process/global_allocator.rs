@@ -7,10 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
 
-use segpool::TwoLevelAllocator;
-
-#[global_allocator]
-static HEAP: TwoLevelAllocator = TwoLevelAllocator::new();
+use crate::heap::TWO_LEVEL as HEAP;
 
 const ITEMS: usize = if cfg!(miri) { 50 } else { 20_000 };
 

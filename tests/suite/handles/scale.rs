@@ -2,7 +2,7 @@
 
 use segpool::{MemoryPool, ObjectPool, PoolConfig, RunBuf, SingletonBox, SingletonPool};
 
-use crate::source::{Placement, Source};
+use crate::model::source::{Placement, Source};
 
 const COUNT: usize = if cfg!(miri) { 300 } else { 300_000 };
 

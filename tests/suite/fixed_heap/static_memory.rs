@@ -5,7 +5,7 @@ use std::iter::from_fn;
 
 use segpool::{DefaultLock, SingletonBox, static_heap, static_pool};
 
-use crate::support::{Piece, layout};
+use super::support::{Piece, layout};
 
 #[derive(Default)]
 #[repr(align(256))]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use segpool::{Heap, NullLock, PoolConfig, RunBuf, SingletonPool};
 use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
 
-use crate::fixtures::panics;
+use super::fixtures::panics;
 
 assert_impl_all!(RunBuf<Arc<SingletonPool>>: Send, Sync, Unpin, Clone, Ord);
 assert_not_impl_any!(RunBuf<Rc<SingletonPool>>: Send, Sync);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use segpool::{RangeError, RangePool};
 
-use crate::model::{Decode, length, pick};
+use super::{Decode, length, pick};
 
 /// The capacity.
 #[derive(Clone, Debug)]

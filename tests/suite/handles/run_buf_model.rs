@@ -5,7 +5,7 @@ use std::io::Write;
 use quickcheck::{Gen, QuickCheck};
 use segpool::{NullLock, PoolConfig, RunBuf, SingletonPool};
 
-use crate::source::{PLACEMENTS, Source};
+use crate::model::source::{PLACEMENTS, Source};
 
 type Pool = SingletonPool<Source, NullLock>;
 type Pair<'p> = (RunBuf<&'p Pool>, Vec<u8>);

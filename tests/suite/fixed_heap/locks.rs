@@ -72,7 +72,7 @@ mod critical_sections {
     use segpool::{Buffer, CriticalSectionLock, OwnedTwoLevelAllocator};
 
     use super::*;
-    use crate::support::{Piece, layout, memory};
+    use crate::fixed_heap::support::{Piece, layout, memory};
 
     assert_not_impl_any!(CriticalSectionLock: RawMutex);
 

@@ -4,7 +4,7 @@ use std::iter::from_fn;
 
 use segpool::{Buffer, OwnedTwoLevelAllocator, UserAllocator};
 
-use crate::support::{Piece, layout, memory};
+use super::support::{Piece, layout, memory};
 
 #[test]
 fn a_limit_holds_whenever_it_is_set_and_can_be_lifted() {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use segpool::{Buffer, OwnedTwoLevelAllocator};
 
-use crate::support::{Piece, layout, memory};
+use super::support::{Piece, layout, memory};
 
 const PLANT: &str = "SEGPOOL_PLANT";
 
@@ -57,7 +57,12 @@ fn child() {
 /// What the child said, if it failed.
 fn complaint(plant: &str) -> Option<String> {
     let output = Command::new(std::env::current_exe().unwrap())
-        .args(["misuse::child", "--exact", "--ignored", "--nocapture"])
+        .args([
+            "fixed_heap::misuse::child",
+            "--exact",
+            "--ignored",
+            "--nocapture",
+        ])
         .env(PLANT, plant)
         .output()
         .unwrap();

@@ -1,44 +1,9 @@
-//! What a pool asks of the heap, and what it does when that refuses.
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+//! What a `RangePool` asks of the heap, and what it does when that refuses.
 
 use segpool::{RangeError, RangePool};
 
+use crate::heap::{HELD, LARGEST, REFUSE_FROM, REQUESTS};
 use crate::random::Random;
-
-thread_local! {
-    static HELD: Cell<usize> = const { Cell::new(0) };
-    static REQUESTS: Cell<usize> = const { Cell::new(0) };
-    /// The number of the first request to be refused. All after it are too.
-    static REFUSE_FROM: Cell<usize> = const { Cell::new(usize::MAX) };
-    /// As a system that overcommits does, it refuses a request only for its own size.
-    static LARGEST: Cell<usize> = const { Cell::new(1 << 31) };
-}
-
-struct Counting;
-
-// SAFETY: forwards to `System`, or refuses.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let number = REQUESTS.replace(REQUESTS.get() + 1);
-        if number >= REFUSE_FROM.get() || layout.size() > LARGEST.get() {
-            return std::ptr::null_mut();
-        }
-        HELD.set(HELD.get().wrapping_add(layout.size()));
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        HELD.set(HELD.get().wrapping_sub(layout.size()));
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static HEAP: Counting = Counting;
 
 fn assert_within_bound(pool: &RangePool, held_before: usize) {
     let bytes = HELD.get().wrapping_sub(held_before) + size_of::<RangePool>();

@@ -4,10 +4,8 @@ use std::iter::from_fn;
 
 use segpool::{Buffer, OwnedTwoLevelAllocator, UserAllocator};
 
-use crate::support::{Piece, layout, memory};
-
-#[path = "../../examples/support/random.rs"]
-mod random;
+use super::support::{Piece, layout, memory};
+use crate::random::Random;
 
 #[test]
 fn one_of_each_small_size_fits_in_16_kib() {
@@ -21,7 +19,7 @@ fn one_of_each_small_size_fits_in_16_kib() {
 
 #[test]
 fn random_sizes_fill_four_fifths_of_any_buffer() {
-    let mut random = random::Random::new();
+    let mut random = Random::new();
     for size in [4096, 4099, 5000, 16 << 10, 64 << 10].repeat(10) {
         for align in [1, 8, 16] {
             let mut bytes = memory(size);

@@ -1,35 +1,11 @@
 //! The container allocators, when the global allocator under them runs out.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use std::alloc::Layout;
 use std::ptr::NonNull;
 
 use segpool::{FastPoolAllocator, PoolAllocator};
 
-thread_local!(static BUDGET: Cell<usize> = const { Cell::new(usize::MAX / 2) });
-
-struct Rationed;
-
-// SAFETY: forwards to `System`, or refuses.
-unsafe impl GlobalAlloc for Rationed {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(left) = BUDGET.get().checked_sub(layout.size()) else {
-            return std::ptr::null_mut();
-        };
-        BUDGET.set(left);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        BUDGET.set(BUDGET.get() + layout.size());
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static HEAP: Rationed = Rationed;
+use crate::heap::BUDGET;
 
 /// Each size gets most of the budget, though the last left it all in cached chunks and empty blocks.
 fn each_size_in_turn(

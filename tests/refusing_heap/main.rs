@@ -1,0 +1,8 @@
+//! The tests that need a global allocator which counts and refuses.
+
+#[path = "../../examples/support/random.rs"]
+mod random;
+
+mod containers;
+mod heap;
+mod ranges;
