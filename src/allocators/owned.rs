@@ -13,7 +13,7 @@ use super::trait_impls::{impl_allocator, impl_global_alloc};
 use crate::abort::without_unwinding;
 use crate::error::or_panic;
 use crate::shared::Locked;
-use crate::{Heap, Lock, NullLock, OutOfMemory, PodPtr, UserAllocator};
+use crate::{Heap, Lock, NullLock, Occupancy, OutOfMemory, PodPtr, Stats, UserAllocator};
 
 /// The two-level allocator with no global state and no thread caches, on any first level `A`.
 /// Dropping it returns everything, whether or not it was freed.
@@ -122,10 +122,6 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
             && self.with_panic_memory(move |memory| memory.owns(start, layout))
     }
 
-    fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.manage(|heap| heap.block_above(address))
-    }
-
     /// Sets or removes this allocator's out-of-memory handler, and returns the previous one. O(1).
     pub fn set_oom_handler(&self, handler: Option<OomHandler>) -> Option<OomHandler> {
         self.manage(|heap| core::mem::replace(&mut heap.handler, handler))
@@ -149,25 +145,76 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
         self.manage(|heap| heap.reserve(layout, count))
     }
 
-    crate::typed::management_calls! {
-        release_memory,
-        trim,
-        /// A large allocation counts as a block with no chunks. Over a fixed first level, every
-        /// allocation counts as a block of one chunk, and freed ones as held until they are merged.
-        stats,
-        /// It shows the blocks of the size classes, smallest class first.
-        occupancy,
-        /// A fault aborts.
-        validate,
-        byte_limit,
-        /// It covers the classes and the large allocations together. Over a fixed first level it
-        /// covers what has been carved from that.
-        set_byte_limit,
-        chunk_limit,
-        /// It covers the chunks of all size classes together, and nothing else.
-        set_chunk_limit,
-        /// They are those of the size classes.
-        blocks,
+    /// Returns the empty blocks, and says whether there was one; see
+    /// [`Pool::release_memory`](crate::Pool::release_memory), also for the cost.
+    pub fn release_memory(&self) -> bool {
+        self.manage(|heap| heap.release_memory())
+    }
+
+    /// Gives up empty blocks and whole free pages, and counts their bytes; see
+    /// [`Pool::trim`](crate::Pool::trim), also for the cost.
+    pub fn trim(&self) -> usize {
+        self.manage(|heap| heap.trim())
+    }
+
+    /// Counts what is held and what is in use; see [`Pool::stats`](crate::Pool::stats), also for
+    /// the cost.
+    ///
+    /// A large allocation counts as a block with no chunks. Over a fixed first level, every
+    /// allocation counts as a block of one chunk, and freed ones as held until they are merged.
+    pub fn stats(&self) -> Stats {
+        self.manage(|heap| heap.stats())
+    }
+
+    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy), also
+    /// for the cost.
+    ///
+    /// It shows the blocks of the size classes, smallest class first.
+    pub fn occupancy(&self) -> Occupancy {
+        self.manage(|heap| heap.occupancy())
+    }
+
+    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate), also for the cost.
+    ///
+    /// A fault aborts.
+    pub fn validate(&self) {
+        self.manage(|heap| heap.validate());
+    }
+
+    /// The most bytes that may be held from the source; see
+    /// [`Pool::byte_limit`](crate::Pool::byte_limit), also for the cost.
+    pub fn byte_limit(&self) -> usize {
+        self.manage(|heap| heap.byte_limit())
+    }
+
+    /// Limits the bytes held from the source; see
+    /// [`Pool::set_byte_limit`](crate::Pool::set_byte_limit), also for the cost.
+    ///
+    /// It covers the classes and the large allocations together. Over a fixed first level it
+    /// covers what has been carved from that.
+    pub fn set_byte_limit(&self, bytes: usize) {
+        self.manage(|heap| heap.set_byte_limit(bytes));
+    }
+
+    /// The most chunks that there may be, free or not; see
+    /// [`Pool::chunk_limit`](crate::Pool::chunk_limit), also for the cost.
+    pub fn chunk_limit(&self) -> usize {
+        self.manage(|heap| heap.chunk_limit())
+    }
+
+    /// Limits the number of chunks; see [`Pool::set_chunk_limit`](crate::Pool::set_chunk_limit),
+    /// also for the cost.
+    ///
+    /// It covers the chunks of all size classes together, and nothing else.
+    pub fn set_chunk_limit(&self, chunks: usize) {
+        self.manage(|heap| heap.set_chunk_limit(chunks));
+    }
+
+    /// The blocks, in address order. Each step sees them as they are then, and is O(log blocks).
+    ///
+    /// They are those of the size classes.
+    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        PodPtr::ascending(|address| self.manage(|heap| heap.block_above(address)))
     }
 }
 

@@ -18,6 +18,13 @@ pub struct PodPtr {
 }
 
 impl PodPtr {
+    /// Blocks in address order, given a way to find the lowest one `above` an address. Nothing is
+    /// borrowed between steps, so the pool may change meanwhile.
+    pub(crate) fn ascending(above: impl Fn(usize) -> Option<Self>) -> impl Iterator<Item = Self> {
+        let mut last: usize = 0;
+        core::iter::from_fn(move || above(last).inspect(|block| last = block.begin().addr().get()))
+    }
+
     pub(super) fn new(block: Block<'_>, alloc_size: usize) -> Self {
         Self {
             begin: block.start(),

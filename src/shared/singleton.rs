@@ -9,8 +9,10 @@ use core::ptr::NonNull;
 use super::{Lock, Locked};
 use crate::error::or_panic;
 use crate::pool::Growth;
-use crate::typed::management_calls;
-use crate::{ConfigError, DefaultLock, Heap, PodPtr, Pool, PoolConfig, Stats, UserAllocator};
+use crate::{
+    ConfigError, DefaultLock, Heap, Occupancy, OutOfMemory, PodPtr, Pool, PoolConfig, Stats,
+    UserAllocator,
+};
 
 /// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
 ///
@@ -174,7 +176,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         or_panic(self.state.with(|state| state.pool().map(action)))
     }
 
-    /// The name by which `management_calls!` reaches the pool.
+    /// Runs `action` on the pool, under the lock.
     #[inline]
     pub(crate) fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         self.with(action)
@@ -205,9 +207,23 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         }
     }
 
-    management_calls! {
-        release_memory, trim, align, stats, occupancy, validate, reserve, try_reserve, blocks,
-        byte_limit, set_byte_limit, chunk_limit, set_chunk_limit,
+    /// Makes sure that at least `chunks` chunks are free; see [`Pool::reserve`], also for the cost.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn reserve(&self, chunks: usize) {
+        or_panic(self.try_reserve(chunks));
+    }
+
+    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
+    pub fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
+        self.with(|pool| pool.try_reserve(chunks))
+    }
+
+    /// The blocks, in address order. Each step sees them as they are then, and is O(log blocks).
+    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        PodPtr::ascending(|address| self.with(|pool| pool.chunk_pool().block_above(address)))
     }
 
     /// [`Pool::malloc`], under the lock.
@@ -240,6 +256,16 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         #[must_use = "the run stays in use until it is freed"]
         malloc_run_within_capacity(n: usize) -> Option<NonNull<u8>>;
         is_from(ptr: *const u8) -> bool;
+        release_memory() -> bool;
+        trim() -> usize;
+        stats() -> Stats;
+        occupancy() -> Occupancy;
+        validate();
+        byte_limit() -> usize;
+        set_byte_limit(bytes: usize);
+        chunk_limit() -> usize;
+        set_chunk_limit(chunks: usize);
+        align() -> usize;
         requested_size() -> usize;
         alloc_size() -> usize;
         next_size() -> usize;
@@ -297,10 +323,6 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// As for [`purge_memory`](Self::purge_memory).
     pub unsafe fn reset(&self) {
         self.manage(Pool::reset);
-    }
-
-    fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.manage(|runs| runs.chunk_pool().block_above(address))
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).

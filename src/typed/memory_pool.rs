@@ -5,15 +5,16 @@ use core::cell::RefMut;
 use core::fmt;
 use core::ptr::NonNull;
 
-use super::management_calls;
-use super::place::Place;
+use super::box_storage::BoxStorage;
+use super::placing::{Plan, SlotPoolOf};
 use super::pool_box::Sealed;
 use super::slots::Kind;
-use super::store::{Plan, Store};
 use crate::block::chunks_in;
 use crate::error::or_panic;
 use crate::pool::SharedSource;
-use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, Stats, UserAllocator};
+use crate::{
+    ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolBox, PoolConfig, Stats, UserAllocator,
+};
 
 /// Slots for `T` in blocks of at most `BLOCK_SIZE` bytes, bookkeeping included.
 ///
@@ -53,7 +54,7 @@ use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, Stats, 
 /// ```
 pub struct MemoryPool<T, const BLOCK_SIZE: usize = 4096, A: UserAllocator = Heap> {
     /// Invariant: its config's `requested_size` is a slot's size, and `max_size` the slots in a block.
-    store: Store<T, A>,
+    inner: SlotPoolOf<T, A>,
 }
 
 // SAFETY: it owns its memory and its source, and no box can exist while it is being sent.
@@ -105,7 +106,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         };
         let plan = Self::plan(Self::SLOT, Self::SLOTS_PER_BLOCK);
         Self {
-            store: Store::new(or_panic(plan), Kind::MemoryPool, allocator),
+            inner: SlotPoolOf::new(or_panic(plan), Kind::MemoryPool, allocator),
         }
     }
 
@@ -127,7 +128,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             .filter(|&(_, per_block)| per_block >= 2)
             .ok_or(ConfigError::InvalidAlign(align))?;
         Ok(Self {
-            store: Store::new(Self::plan(slot, per_block)?, Kind::MemoryPool, allocator),
+            inner: SlotPoolOf::new(Self::plan(slot, per_block)?, Kind::MemoryPool, allocator),
         })
     }
 
@@ -155,7 +156,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     /// Like [`new_element`](Self::new_element), but gives `value` back on failure. O(1).
     #[inline]
     pub fn try_new_element(&self, value: T) -> Result<PoolBox<'_, T>, OutOfMemory<T>> {
-        self.store.put(value)
+        self.inner.put(value)
     }
 
     /// Like [`new_element`](Self::new_element), but calls `init` once there is a slot. O(1).
@@ -174,7 +175,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         &self,
         init: impl FnOnce() -> T,
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
-        self.store.put_with(init)
+        self.inner.put_with(init)
     }
 
     /// Drops the value at `element` and frees its slot. O(1).
@@ -196,19 +197,19 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     pub fn allocate(&self, n: usize) -> Option<NonNull<T>> {
         let slots: Option<NonNull<u8>> = match n {
             0 => return Some(NonNull::dangling()),
-            1 => self.store.take(),
+            1 => self.inner.take(),
             _ => self.allocate_several(n),
         };
         slots.map(NonNull::cast)
     }
 
     fn allocate_several(&self, n: usize) -> Option<NonNull<u8>> {
-        let config: PoolConfig = self.store.config();
+        let config: PoolConfig = self.inner.config();
         if n <= config.max_size {
-            return self.store.take_run(n);
+            return self.inner.take_run(n);
         }
         let layout = Layout::from_size_align(n.checked_mul(config.requested_size)?, config.align);
-        self.supply().malloc_large(layout.ok()?)
+        self.inner.source().malloc_large(layout.ok()?)
     }
 
     /// Frees `n` slots without dropping anything. O(n), or logarithmic for memory of their own.
@@ -219,13 +220,13 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     pub unsafe fn deallocate(&self, slots: NonNull<T>, n: usize) {
         match n {
             // SAFETY: the caller's promise.
-            1 => unsafe { self.store.slots().free(slots.cast()) },
+            1 => unsafe { self.inner.slots.free(slots.cast()) },
             // SAFETY: the caller's promise.
-            _ if n <= self.store.config().max_size => unsafe {
-                self.store.slots().pool().push_run(slots.cast(), n)
+            _ if n <= self.inner.config().max_size => unsafe {
+                self.inner.slots.pool().push_run(slots.cast(), n)
             },
             // SAFETY: the caller's promise.
-            _ => unsafe { self.supply().free_large(slots.cast()) },
+            _ => unsafe { self.inner.source().free_large(slots.cast()) },
         }
     }
 
@@ -251,52 +252,125 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
 
     #[cfg(feature = "allocator-api2")]
     pub(crate) fn expect_in_use(&self, slot: NonNull<u8>) {
-        self.store.slots().expect_in_use(slot, 1);
+        self.inner.slots.expect_in_use(slot, 1);
     }
 
     /// `slot`'s address, with the provenance of its block.
     #[cfg(feature = "allocator-api2")]
     pub(crate) fn own_pointer(&self, slot: NonNull<u8>) -> NonNull<u8> {
-        self.store.slots().pool().own_pointer(slot)
+        self.inner.slots.pool().own_pointer(slot)
     }
 
     pub(crate) fn supply(&self) -> RefMut<'_, SharedSource<A>> {
-        self.store.supply()
+        self.inner.source()
     }
 
     /// The most slots that the address space has room for. O(log² `BLOCK_SIZE`).
     pub const fn max_size(&self) -> usize {
-        usize::MAX / BLOCK_SIZE * Self::slots_per_block(self.store.slots().align())
+        usize::MAX / BLOCK_SIZE * Self::slots_per_block(self.inner.align())
     }
 
     /// Whether `element` points into the pool's memory. O(log blocks).
     pub fn is_from(&self, element: *const T) -> bool {
-        self.store.is_from(element)
+        self.inner.is_from(element.cast())
     }
 
-    management_calls! {
-        release_memory, trim, stats, occupancy, validate, align,
-        /// Requests that got memory of their own are not among them.
-        blocks,
-        /// A slot is one chunk. It adds as many blocks of the usual size as that takes.
-        reserve,
-        byte_limit,
-        /// Requests that get memory of their own count too.
-        set_byte_limit,
-        chunk_limit,
-        /// A slot is one chunk. Requests that get memory of their own have none.
-        set_chunk_limit,
+    /// Returns the empty blocks, and says whether there was one; see
+    /// [`Pool::release_memory`](crate::Pool::release_memory), also for the cost.
+    pub fn release_memory(&self) -> bool {
+        self.inner.with_source(|pool| pool.release_memory())
+    }
+
+    /// Gives up empty blocks and whole free pages, and counts their bytes; see
+    /// [`Pool::trim`](crate::Pool::trim), also for the cost.
+    pub fn trim(&self) -> usize {
+        self.inner.with_source(|pool| pool.trim())
+    }
+
+    /// Counts what is held and what is in use; see [`Pool::stats`](crate::Pool::stats), also for
+    /// the cost.
+    pub fn stats(&self) -> Stats {
+        self.inner.stats()
+    }
+
+    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy), also
+    /// for the cost.
+    pub fn occupancy(&self) -> Occupancy {
+        self.inner.slots.pool().occupancy()
+    }
+
+    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate), also for the cost.
+    pub fn validate(&self) {
+        self.inner.slots.pool().validate();
+    }
+
+    /// The alignment that every chunk has; see [`Pool::align`](crate::Pool::align), also for the
+    /// cost.
+    pub fn align(&self) -> usize {
+        self.inner.align()
+    }
+
+    /// The blocks, in address order. Each step sees them as they are then, and is O(log blocks).
+    ///
+    /// Requests that got memory of their own are not among them.
+    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        self.inner.blocks()
+    }
+
+    /// Makes sure that at least `chunks` chunks are free; see
+    /// [`Pool::reserve`](crate::Pool::reserve), also for the cost.
+    ///
+    /// A slot is one chunk. It adds as many blocks of the usual size as that takes.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn reserve(&self, chunks: usize) {
+        or_panic(self.try_reserve(chunks));
+    }
+
+    /// The most bytes that may be held from the source; see
+    /// [`Pool::byte_limit`](crate::Pool::byte_limit), also for the cost.
+    pub fn byte_limit(&self) -> usize {
+        self.inner.config().byte_limit
+    }
+
+    /// Limits the bytes held from the source; see
+    /// [`Pool::set_byte_limit`](crate::Pool::set_byte_limit), also for the cost.
+    ///
+    /// Requests that get memory of their own count too.
+    pub fn set_byte_limit(&self, bytes: usize) {
+        self.inner.set_byte_limit(bytes);
+    }
+
+    /// The most chunks that there may be, free or not; see
+    /// [`Pool::chunk_limit`](crate::Pool::chunk_limit), also for the cost.
+    pub fn chunk_limit(&self) -> usize {
+        self.inner.config().chunk_limit
+    }
+
+    /// Limits the number of chunks; see [`Pool::set_chunk_limit`](crate::Pool::set_chunk_limit),
+    /// also for the cost.
+    ///
+    /// A slot is one chunk. Requests that get memory of their own have none.
+    pub fn set_chunk_limit(&self, chunks: usize) {
+        self.inner.slots.pool().growth_mut().set_chunk_limit(chunks);
     }
 
     /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
     pub fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
-        let free: usize = self.store.slots().pool().count_up_to(chunks);
+        let free: usize = self.inner.slots.pool().count_up_to(chunks);
         if free >= chunks {
             return Ok(());
         }
-        let (config, before): (PoolConfig, Stats) = (self.store.config(), self.stats());
+        let (config, before): (PoolConfig, Stats) = (self.inner.config(), self.stats());
         // A hopeless request must not first take all the memory there is, block by block.
-        let room: usize = self.supply().source.room().min(isize::MAX.unsigned_abs());
+        let room: usize = self
+            .inner
+            .source()
+            .source
+            .room()
+            .min(isize::MAX.unsigned_abs());
         let allowed: usize = config.chunk_limit.saturating_sub(before.capacity);
         if chunks - free > allowed.min(room / config.requested_size) {
             return Err(OutOfMemory(()));
@@ -304,11 +378,11 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         let mut now_free: usize = free;
         while now_free < chunks {
             // Asking for one more adds a block of the usual size.
-            if let Err(error) = self.store.try_reserve(now_free + 1) {
+            if let Err(error) = self.inner.with_source(|pool| pool.reserve(now_free + 1)) {
                 self.release_down_to(before.bytes_held, free);
                 return Err(error);
             }
-            now_free = free + self.store.slots().pool().capacity() - before.capacity;
+            now_free = free + self.inner.slots.pool().capacity() - before.capacity;
         }
         Ok(())
     }
@@ -316,9 +390,9 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
     /// Returns empty blocks until the pool holds `bytes` again, as it did with `free` slots free.
     fn release_down_to(&self, bytes: usize, free: usize) {
         // Only so many blocks can have been empty then.
-        let mut keep: usize = free.div_ceil(self.store.config().max_size) * BLOCK_SIZE;
+        let mut keep: usize = free.div_ceil(self.inner.config().max_size) * BLOCK_SIZE;
         loop {
-            self.store
+            self.inner
                 .with_source(|pool| pool.release_empty_blocks(keep));
             match self.stats().bytes_held.saturating_sub(bytes) {
                 excess if excess > 0 && keep > 0 => keep = keep.saturating_sub(excess),
@@ -326,20 +400,12 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             }
         }
     }
-
-    fn manage<R>(&self, action: impl FnOnce(&Store<T, A>) -> R) -> R {
-        action(&self.store)
-    }
-
-    fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.store.block_above(address)
-    }
 }
 
 impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Sealed<T> for MemoryPool<T, BLOCK_SIZE, A> {
     #[inline]
-    fn place_of(&self, _: NonNull<T>) -> Place<'_> {
-        Place::Slot(self.store.slots())
+    fn storage_of(&self, _: NonNull<T>) -> BoxStorage<'_> {
+        BoxStorage::Slot(&self.inner.slots)
     }
 }
 

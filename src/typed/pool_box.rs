@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use core::slice;
 
 use super::Unsize;
-use super::place::{PackedPlace, Place};
+use super::box_storage::{BoxStorage, PackedStorage};
 use super::slots::{Kind, Slots, Vacant};
 use crate::support::forward_to_target;
 
@@ -32,7 +32,7 @@ pub struct PoolBox<'p, T: ?Sized> {
     /// Invariant: an initialised value that we own, reached with the provenance of its block.
     value: NonNull<T>,
     /// Invariant: where `value` is, which is a slot if `T` is sized.
-    place: PackedPlace<'p>,
+    storage: PackedStorage<'p>,
     /// Invariant in `T`, or a short-lived value could be left for the pool to drop.
     owns: PhantomData<(*mut T, T)>,
 }
@@ -48,28 +48,28 @@ impl<T: ?Sized, P: Sealed<T>> TypedPool<T> for P {}
 #[doc(hidden)]
 pub trait Sealed<T: ?Sized> {
     /// Where `value` is, if a box of this pool had it.
-    fn place_of(&self, value: NonNull<T>) -> Place<'_>;
+    fn storage_of(&self, value: NonNull<T>) -> BoxStorage<'_>;
 }
 
 impl<'p, T: ?Sized> PoolBox<'p, T> {
     /// # Safety
     /// The invariants on the fields hold.
     #[inline]
-    pub(super) unsafe fn new(value: NonNull<T>, place: Place<'p>) -> Self {
+    pub(super) unsafe fn new(value: NonNull<T>, storage: BoxStorage<'p>) -> Self {
         Self {
             value,
-            place: PackedPlace::new(place),
+            storage: PackedStorage::new(storage),
             owns: PhantomData,
         }
     }
 
     #[inline]
-    fn place(&self) -> Place<'p> {
+    fn storage(&self) -> BoxStorage<'p> {
         if size_of::<*const T>() == size_of::<*const u8>() {
-            // SAFETY: the invariant on `place`.
-            Place::Slot(unsafe { self.place.unpack_slot() })
+            // SAFETY: the invariant on `storage`.
+            BoxStorage::Slot(unsafe { self.storage.unpack_slot() })
         } else {
-            self.place.unpack()
+            self.storage.unpack()
         }
     }
 
@@ -87,7 +87,7 @@ impl<'p, T: ?Sized> PoolBox<'p, T> {
     #[inline]
     pub unsafe fn from_raw(value: NonNull<T>, pool: &'p impl TypedPool<T>) -> Self {
         // SAFETY: the caller's promise.
-        unsafe { Self::new(value, pool.place_of(value)) }
+        unsafe { Self::new(value, pool.storage_of(value)) }
     }
 
     /// Gives up the box, leaving the value in the pool. O(1).
@@ -131,14 +131,14 @@ impl<T> PoolBox<'_, T> {
     #[inline]
     pub fn into_inner(this: Self) -> T {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(this);
-        // SAFETY: the invariant on `place`.
-        let slots: &Slots = unsafe { this.place.unpack_slot() };
+        // SAFETY: the invariant on `storage`.
+        let slots: &Slots = unsafe { this.storage.unpack_slot() };
         assert!(
             !(mem::needs_drop::<T>() && slots.is_torn_down(this.value.cast())),
             "the pool has already dropped this value"
         );
         slots.expect_in_use(this.value.cast(), 1);
-        // Wrapped, so that it can stay in registers; see `Store::put`.
+        // Wrapped, so that it can stay in registers; see `SlotPoolOf::put`.
         // SAFETY: the invariant on `value`, which is not dropped.
         let value: ManuallyDrop<T> = ManuallyDrop::new(unsafe { this.value.read() });
         // SAFETY: the slot is ours, and is now empty.
@@ -159,19 +159,19 @@ impl<T> PoolBox<'_, [T]> {
         if len >= old_len {
             return;
         }
-        let _vacant: Option<Vacant<'_>> = match self.place() {
-            Place::Run(slots) if !slots.is_torn_down(first.cast()) => {
+        let _vacant: Option<Vacant<'_>> = match self.storage() {
+            BoxStorage::Run(slots) if !slots.is_torn_down(first.cast()) => {
                 let (bytes, kept): (usize, usize) =
                     (old_len * size_of::<T>(), len * size_of::<T>());
-                // SAFETY: the invariant on `place`, which is mended next.
+                // SAFETY: the invariant on `storage`, which is mended next.
                 let vacant = unsafe { slots.shorten_slice(first.cast(), bytes, len, kept) };
                 if len == 0 {
                     self.value = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
-                    self.place = PackedPlace::new(Place::Nowhere);
+                    self.storage = PackedStorage::new(BoxStorage::Empty);
                 }
                 Some(vacant)
             }
-            Place::Slot(slots) => {
+            BoxStorage::Slot(slots) => {
                 assert!(
                     slots.kind() == Kind::MemoryPool,
                     "an array in an ObjectPool cannot be truncated"
@@ -193,18 +193,20 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
     #[inline]
     fn drop(&mut self) {
         let first: NonNull<u8> = self.value.cast();
-        let vacant: Vacant<'_> = match self.place() {
-            Place::Nowhere => return,
+        let vacant: Vacant<'_> = match self.storage() {
+            BoxStorage::Empty => return,
             // SAFETY: the slot is ours, and there is nothing to drop.
-            Place::Slot(slots) if !mem::needs_drop::<T>() => return unsafe { slots.free(first) },
-            Place::Slot(slots) | Place::Run(slots) if slots.is_torn_down(first) => return,
-            Place::Slot(slots) => {
+            BoxStorage::Slot(slots) if !mem::needs_drop::<T>() => {
+                return unsafe { slots.free(first) };
+            }
+            BoxStorage::Slot(slots) | BoxStorage::Run(slots) if slots.is_torn_down(first) => return,
+            BoxStorage::Slot(slots) => {
                 slots.expect_in_use(first, 1);
                 // SAFETY: the slot is ours.
                 unsafe { Vacant::new(slots, first, 1) }
             }
-            // SAFETY: the invariant on `place`.
-            Place::Run(slots) => unsafe {
+            // SAFETY: the invariant on `storage`.
+            BoxStorage::Run(slots) => unsafe {
                 slots.shorten_slice(first, size_of_val::<T>(self), 0, 0)
             },
         };
@@ -223,7 +225,7 @@ impl<'p, T: ?Sized> Unsize for PoolBox<'p, T> {
         PoolBox {
             // SAFETY: it is the same pointer. The value keeps its type, so the pool may drop it too.
             value: unsafe { NonNull::new_unchecked(coerce(this.value.as_ptr())) },
-            place: this.place,
+            storage: this.storage,
             owns: PhantomData,
         }
     }

@@ -17,7 +17,7 @@ pub(super) enum Kind {
     MemoryPool,
 }
 
-/// A pool of slots, free of its element and source types.
+/// The slots of a typed pool. Its type names neither their element nor their source.
 ///
 /// It is `pub` only so that a sealed trait can name it.
 #[expect(missing_debug_implementations)]
@@ -79,7 +79,8 @@ impl Slots {
     /// Takes a slot, if that needs no search.
     #[inline]
     pub(super) fn pop_ready(&self) -> Option<NonNull<u8>> {
-        // A borrow that ends at once is checked, but spares the two stores that would record it.
+        // This panics if the pool is borrowed. Holding the borrow instead would cost two stores, to
+        // set and clear its flag, on the quickest path there is.
         drop(self.pool());
         // SAFETY: it is not borrowed, and this runs no one else's code.
         unsafe { &mut *self.pool.as_ptr() }.pop_ready()
@@ -89,15 +90,8 @@ impl Slots {
     /// `slot` is a slot of this pool that is in use, and is not used again.
     #[inline]
     pub(super) unsafe fn free(&self, slot: NonNull<u8>) {
+        // As in `pop_ready`.
         drop(self.pool());
-        // SAFETY: the caller's promise, and the pool is not borrowed.
-        unsafe { self.free_unborrowed(slot) }
-    }
-
-    /// # Safety
-    /// As for `free`, and the pool is not borrowed.
-    #[inline]
-    unsafe fn free_unborrowed(&self, slot: NonNull<u8>) {
         // SAFETY: it is not borrowed, and freeing runs no one else's code.
         let pool: &mut ChunkPool = unsafe { &mut *self.pool.as_ptr() };
         match self.kind {
@@ -187,8 +181,7 @@ impl<'p> Vacant<'p> {
     /// Panics if the chunks could not be freed, so that it is known before any user code runs.
     ///
     /// # Safety
-    /// The invariant on `chunks` holds. The guard stays in the frame of the call that it is made for,
-    /// and is not dropped while that call borrows the pool.
+    /// The invariant on `chunks` holds. The guard stays in the frame of the call that it is made for.
     #[inline]
     pub(super) unsafe fn new(slots: &'p Slots, first: NonNull<u8>, chunks: usize) -> Self {
         drop(slots.pool());
@@ -255,9 +248,8 @@ impl<'p> Vacant<'p> {
         self.uncount();
         match self.chunks {
             0 => {}
-            // SAFETY: the invariant on `chunks`. The pool was not borrowed in `new`, and any borrow
-            // since has ended with the call that made it.
-            1 => unsafe { self.slots.free_unborrowed(self.first) },
+            // SAFETY: the invariant on `chunks`.
+            1 => unsafe { self.slots.free(self.first) },
             // SAFETY: the invariant on `chunks`.
             chunks => unsafe { self.slots.pool().insert_run(self.first, chunks) },
         }

@@ -42,10 +42,10 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Every object still in the pool, elements of slices included, in ascending address order.
     /// At most logarithmic for each object and each block.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        let slots: &Slots = self.store.slots();
+        let slots: &Slots = &self.inner.slots;
         let lowest = (!slots.is_interrupted()).then(|| Live::<T>::at_or_above(slots, 0));
         successors(lowest.flatten(), |live| live.next(slots))
-            // SAFETY: the invariant on `store`; each is yielded once, and `self` is borrowed.
+            // SAFETY: the invariant on `inner`; each is yielded once, and `self` is borrowed.
             .flat_map(|mut live| unsafe { live.values.as_mut() })
     }
 
@@ -56,7 +56,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// What destructors construct meanwhile is dropped too if they leave it. It cannot use the
     /// slots that have been passed, so it may need a new block.
     pub fn clear(&mut self) {
-        if !self.store.slots().is_interrupted() {
+        if !self.inner.slots.is_interrupted() {
             // SAFETY: every box borrows the pool, so none is left.
             unsafe { self.tear_down() };
         }
@@ -67,7 +67,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// # Safety
     /// No box exists, and the slots are not interrupted.
     unsafe fn tear_down(&self) {
-        let slots: &Slots = self.store.slots();
+        let slots: &Slots = &self.inner.slots;
         if mem::needs_drop::<T>() {
             slots.set_tearing_down(true);
             // A destructor may leave new objects behind, even in a block that was already passed.
@@ -78,7 +78,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
                 unsafe { slots.pool().retire(live.run, live.chunks) };
                 // SAFETY: the caller's promise still holds once the destructor has unwound.
                 let resume = Finally(|| unsafe { self.tear_down() });
-                // SAFETY: the invariant on `store`, and being retired it is not dropped again.
+                // SAFETY: the invariant on `inner`, and being retired it is not dropped again.
                 unsafe { live.values.drop_in_place() };
                 resume.cancel();
                 next = live.next(slots).or_else(|| Live::at_or_above(slots, 0));

@@ -8,13 +8,14 @@ use core::marker::{PhantomData, PhantomPinned};
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
-use super::management_calls;
-use super::place::Place;
+use super::box_storage::BoxStorage;
+use super::placing::{Plan, SlotPoolOf};
 use super::pool_box::Sealed;
 use super::slots::Kind;
-use super::store::{Plan, Store};
 use crate::error::or_panic;
-use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, UserAllocator};
+use crate::{
+    ConfigError, Heap, Occupancy, OutOfMemory, PodPtr, PoolBox, PoolConfig, Stats, UserAllocator,
+};
 
 /// A pool of `T`s and slices of them, which drops whatever is left in it.
 ///
@@ -42,7 +43,7 @@ use crate::{ConfigError, Heap, OutOfMemory, PodPtr, PoolBox, PoolConfig, UserAll
 pub struct ObjectPool<T, A: UserAllocator = Heap> {
     /// Invariant: unless its slots are interrupted, a chunk in use that is not retired holds a `T` or
     /// belongs to an enrolled slice.
-    store: Store<T, A>,
+    inner: SlotPoolOf<T, A>,
     /// Invariant in `T`, or a short-lived value could be left for `drop`.
     owns: PhantomData<(*mut T, T)>,
     /// Destructors may call the pool while `drop` or `clear` holds `&mut self`. This stops the
@@ -133,7 +134,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     #[inline]
     fn planned(plan: Plan<T>, allocator: A) -> Self {
         Self {
-            store: Store::new(plan, Kind::ObjectPool, allocator),
+            inner: SlotPoolOf::new(plan, Kind::ObjectPool, allocator),
             owns: PhantomData,
             _aliased: PhantomPinned,
         }
@@ -152,7 +153,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
     /// Like [`construct`](Self::construct), at the same cost, but gives `value` back on failure.
     #[inline]
     pub fn try_construct(&self, value: T) -> Result<PoolBox<'_, T>, OutOfMemory<T>> {
-        self.store.put(value)
+        self.inner.put(value)
     }
 
     /// Like [`construct`](Self::construct), at the same cost, but calls `init` once there is a slot.
@@ -171,7 +172,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         &self,
         init: impl FnOnce() -> T,
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
-        self.store.put_with(init)
+        self.inner.put_with(init)
     }
 
     /// Like [`construct`](Self::construct), at the same cost, but lets `init` fill the slot, so
@@ -204,7 +205,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         init: impl FnOnce(&mut MaybeUninit<T>),
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
         // SAFETY: the caller's promise.
-        unsafe { self.store.put_in_place(init) }
+        unsafe { self.inner.put_in_place(init) }
     }
 
     /// Drops an object that [`PoolBox::into_raw`] gave up, and frees its slot. Logarithmic.
@@ -223,30 +224,96 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
 
     /// Whether `object` points into one of the pool's blocks. O(log blocks).
     pub fn is_from(&self, object: *const T) -> bool {
-        self.store.is_from(object)
+        self.inner.is_from(object.cast())
     }
 
-    management_calls! {
-        release_memory, trim, stats, occupancy, validate, blocks, align,
-        /// A single object takes one chunk.
-        reserve,
-        try_reserve, byte_limit, set_byte_limit, chunk_limit,
-        /// A single object takes one chunk.
-        set_chunk_limit,
+    /// Returns the empty blocks, and says whether there was one; see
+    /// [`Pool::release_memory`](crate::Pool::release_memory), also for the cost.
+    pub fn release_memory(&self) -> bool {
+        self.inner.with_source(|pool| pool.release_memory())
     }
 
-    fn manage<R>(&self, action: impl FnOnce(&Store<T, A>) -> R) -> R {
-        action(&self.store)
+    /// Gives up empty blocks and whole free pages, and counts their bytes; see
+    /// [`Pool::trim`](crate::Pool::trim), also for the cost.
+    pub fn trim(&self) -> usize {
+        self.inner.with_source(|pool| pool.trim())
     }
 
-    fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.store.block_above(address)
+    /// Counts what is held and what is in use; see [`Pool::stats`](crate::Pool::stats), also for
+    /// the cost.
+    pub fn stats(&self) -> Stats {
+        self.inner.stats()
+    }
+
+    /// A map of the used and free stretches; see [`Pool::occupancy`](crate::Pool::occupancy), also
+    /// for the cost.
+    pub fn occupancy(&self) -> Occupancy {
+        self.inner.slots.pool().occupancy()
+    }
+
+    /// Scans the bookkeeping; see [`Pool::validate`](crate::Pool::validate), also for the cost.
+    pub fn validate(&self) {
+        self.inner.slots.pool().validate();
+    }
+
+    /// The blocks, in address order. Each step sees them as they are then, and is O(log blocks).
+    pub fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        self.inner.blocks()
+    }
+
+    /// The alignment that every chunk has; see [`Pool::align`](crate::Pool::align), also for the
+    /// cost.
+    pub fn align(&self) -> usize {
+        self.inner.align()
+    }
+
+    /// Makes sure that at least `chunks` chunks are free; see
+    /// [`Pool::reserve`](crate::Pool::reserve), also for the cost.
+    ///
+    /// A single object takes one chunk.
+    ///
+    /// # Panics
+    /// If the pool is out of memory.
+    #[track_caller]
+    pub fn reserve(&self, chunks: usize) {
+        or_panic(self.try_reserve(chunks));
+    }
+
+    /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
+    pub fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
+        self.inner.with_source(|pool| pool.reserve(chunks))
+    }
+
+    /// The most bytes that may be held from the source; see
+    /// [`Pool::byte_limit`](crate::Pool::byte_limit), also for the cost.
+    pub fn byte_limit(&self) -> usize {
+        self.inner.config().byte_limit
+    }
+
+    /// Limits the bytes held from the source; see
+    /// [`Pool::set_byte_limit`](crate::Pool::set_byte_limit), also for the cost.
+    pub fn set_byte_limit(&self, bytes: usize) {
+        self.inner.set_byte_limit(bytes);
+    }
+
+    /// The most chunks that there may be, free or not; see
+    /// [`Pool::chunk_limit`](crate::Pool::chunk_limit), also for the cost.
+    pub fn chunk_limit(&self) -> usize {
+        self.inner.config().chunk_limit
+    }
+
+    /// Limits the number of chunks; see [`Pool::set_chunk_limit`](crate::Pool::set_chunk_limit),
+    /// also for the cost.
+    ///
+    /// A single object takes one chunk.
+    pub fn set_chunk_limit(&self, chunks: usize) {
+        self.inner.slots.pool().growth_mut().set_chunk_limit(chunks);
     }
 
     /// The number of objects that the next block will have room for. O(1).
     #[doc(alias = "get_next_size")]
     pub fn next_size(&self) -> usize {
-        self.store.slots().pool().growth().next_size()
+        self.inner.slots.pool().growth().next_size()
     }
 
     /// Sets the size of the next block, which is also what release goes back to. O(1).
@@ -260,28 +327,24 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
 
     /// Like [`set_next_size`](Self::set_next_size), but returns the failure. O(1).
     pub fn try_set_next_size(&self, objects: usize) -> Result<(), ConfigError> {
-        self.store
-            .slots()
-            .pool()
-            .growth_mut()
-            .set_next_size(objects)
+        self.inner.slots.pool().growth_mut().set_next_size(objects)
     }
 
     /// Where doubling stops; see [`PoolConfig::max_size`]. O(1).
     pub fn max_size(&self) -> usize {
-        self.store.config().max_size
+        self.inner.config().max_size
     }
 
     /// Sets [`PoolConfig::max_size`]. O(1).
     pub fn set_max_size(&self, objects: usize) {
-        self.store.slots().pool().growth_mut().set_max_size(objects);
+        self.inner.slots.pool().growth_mut().set_max_size(objects);
     }
 }
 
 impl<T, A: UserAllocator> Sealed<T> for ObjectPool<T, A> {
     #[inline]
-    fn place_of(&self, _: NonNull<T>) -> Place<'_> {
-        Place::Slot(self.store.slots())
+    fn storage_of(&self, _: NonNull<T>) -> BoxStorage<'_> {
+        BoxStorage::Slot(&self.inner.slots)
     }
 }
 

@@ -5,53 +5,53 @@ use core::ptr::NonNull;
 
 use crate::error::or_panic;
 use crate::support::{Room, fill, gather};
-use crate::typed::place::Place;
+use crate::typed::box_storage::BoxStorage;
 use crate::typed::pool_box::Sealed;
+use crate::typed::slot_pool::SlotPool;
 use crate::typed::slots::{Slots, Vacant};
-use crate::typed::store::Store;
 use crate::{ObjectPool, OutOfMemory, PoolBox, UserAllocator};
 
 /// The run of a slice that is being built: a header, and then room for the elements.
-struct NewSlice<'p, T, A: UserAllocator> {
-    store: &'p Store<T, A>,
+struct NewSlice<'p, A: UserAllocator> {
+    inner: &'p SlotPool<A>,
     run: Option<Vacant<'p>>,
 }
 
-impl<'p, T, A: UserAllocator> NewSlice<'p, T, A> {
+impl<'p, A: UserAllocator> NewSlice<'p, A> {
     #[inline]
-    fn new(store: &'p Store<T, A>) -> Self {
-        Self { store, run: None }
+    fn new(inner: &'p SlotPool<A>) -> Self {
+        Self { inner, run: None }
     }
 
     /// # Safety
-    /// `elements` are initialised and start the room, which is no longer than they need. If there are
-    /// none, it has never grown.
+    /// `T` is the pool's element type. `elements` are initialised and start the room, which is no
+    /// longer than they need. If there are none, it has never grown.
     #[inline]
-    unsafe fn finish(self, elements: NonNull<[T]>) -> PoolBox<'p, [T]> {
-        let slots: &Slots = self.store.slots();
-        let place: Place<'_> = self.run.map_or(Place::Nowhere, |run| {
+    unsafe fn finish<T>(self, elements: NonNull<[T]>) -> PoolBox<'p, [T]> {
+        let slots: &Slots = &self.inner.slots;
+        let storage: BoxStorage<'_> = self.run.map_or(BoxStorage::Empty, |run| {
             // SAFETY: the run starts with room for a header, and stays in use.
             unsafe { slots.slices().enrol(run.first(), elements.len()) };
             run.occupy();
-            Place::Run(slots)
+            BoxStorage::Run(slots)
         });
         // SAFETY: the caller's promise.
-        unsafe { PoolBox::new(elements, place) }
+        unsafe { PoolBox::new(elements, storage) }
     }
 }
 
 // SAFETY: the run is in use and long enough, and the header's size keeps a slot's alignment.
-unsafe impl<T, A: UserAllocator> Room for NewSlice<'_, T, A> {
+unsafe impl<A: UserAllocator> Room for NewSlice<'_, A> {
     #[inline]
     fn start(&self) -> NonNull<u8> {
         self.run.as_ref().map_or(NonNull::dangling(), |run| {
             // SAFETY: `chunks_for_slice` counted the header.
-            unsafe { run.first().add(self.store.slots().slices().header_size()) }
+            unsafe { run.first().add(self.inner.slots.slices().header_size()) }
         })
     }
 
     fn capacity(&self) -> usize {
-        let slots: &Slots = self.store.slots();
+        let slots: &Slots = &self.inner.slots;
         self.run.as_ref().map_or(0, |run| {
             run.chunks() * slots.pool().growth().alloc_size() - slots.slices().header_size()
         })
@@ -59,14 +59,14 @@ unsafe impl<T, A: UserAllocator> Room for NewSlice<'_, T, A> {
 
     #[inline]
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
-        let slots: &Slots = self.store.slots();
+        let slots: &Slots = &self.inner.slots;
         assert!(layout.align() <= slots.align());
         let chunks: usize = slots.chunks_for_slice(layout.size());
         let grown = |run: &mut Vacant<'_>| chunks <= run.chunks() || run.resize(chunks);
         if self.run.as_mut().is_some_and(grown) {
             return Ok(());
         }
-        let first: NonNull<u8> = self.store.take_run(chunks).ok_or(OutOfMemory(()))?;
+        let first: NonNull<u8> = self.inner.take_run(chunks).ok_or(OutOfMemory(()))?;
         let (old_start, bytes): (NonNull<u8>, usize) = (self.start(), self.capacity());
         // SAFETY: it has just been taken, and a `NewSlice` ends with the call that made it.
         let _old = self
@@ -98,7 +98,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         len: usize,
         init: impl FnMut(usize) -> T,
     ) -> Result<PoolBox<'_, [T]>, OutOfMemory> {
-        let mut room: NewSlice<'_, T, A> = NewSlice::new(&self.store);
+        let mut room: NewSlice<'_, A> = NewSlice::new(&self.inner);
         let elements: NonNull<[T]> = match len {
             0 => NonNull::slice_from_raw_parts(NonNull::dangling(), 0),
             _ => fill(&mut room, len, init)?,
@@ -189,11 +189,11 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         &self,
         values: impl IntoIterator<Item = T>,
     ) -> Result<PoolBox<'_, [T]>, OutOfMemory> {
-        let mut room: NewSlice<'_, T, A> = NewSlice::new(&self.store);
+        let mut room: NewSlice<'_, A> = NewSlice::new(&self.inner);
         let elements: NonNull<[T]> = gather(&mut room, values.into_iter())?;
         if let Some(run) = &mut room.run {
             let bytes: usize = elements.len() * size_of::<T>();
-            run.resize(self.store.slots().chunks_for_slice(bytes));
+            run.resize(self.inner.slots.chunks_for_slice(bytes));
         }
         // SAFETY: it has been cut to fit them.
         Ok(unsafe { room.finish(elements) })
@@ -223,17 +223,17 @@ impl<A: UserAllocator> ObjectPool<u8, A> {
 }
 
 impl<T, A: UserAllocator> Sealed<[T]> for ObjectPool<T, A> {
-    fn place_of(&self, elements: NonNull<[T]>) -> Place<'_> {
+    fn storage_of(&self, elements: NonNull<[T]>) -> BoxStorage<'_> {
         match elements.len() {
-            0 => Place::Nowhere,
-            _ => Place::Run(self.store.slots()),
+            0 => BoxStorage::Empty,
+            _ => BoxStorage::Run(&self.inner.slots),
         }
     }
 }
 
 impl<A: UserAllocator> Sealed<str> for ObjectPool<u8, A> {
-    fn place_of(&self, text: NonNull<str>) -> Place<'_> {
+    fn storage_of(&self, text: NonNull<str>) -> BoxStorage<'_> {
         let len: usize = (text.as_ptr() as *mut [u8]).len();
-        self.place_of(NonNull::slice_from_raw_parts(text.cast::<u8>(), len))
+        self.storage_of(NonNull::slice_from_raw_parts(text.cast::<u8>(), len))
     }
 }

@@ -1,4 +1,4 @@
-//! What kind of memory a `PoolBox` has, and in which pool.
+//! What a `PoolBox` must free when it is dropped, and in which pool.
 
 use core::marker::PhantomData;
 use core::ptr;
@@ -8,18 +8,18 @@ use super::slots::Slots;
 /// It is `pub` only so that a sealed trait can name it.
 #[derive(Clone, Copy)]
 #[expect(missing_debug_implementations)]
-pub enum Place<'p> {
+pub enum BoxStorage<'p> {
     /// One slot, with a value of the pool's own type, whatever the box has been coerced to.
     Slot(&'p Slots),
     /// The run of a slice that is enrolled with the pool.
     Run(&'p Slots),
     /// An empty slice has no memory.
-    Nowhere,
+    Empty,
 }
 
-/// A `Place` in one word.
+/// A `BoxStorage` in one word.
 #[derive(Clone, Copy)]
-pub(super) struct PackedPlace<'p> {
+pub(super) struct PackedStorage<'p> {
     /// Invariant: null, or a `&'p Slots` with `RUN` added for a run.
     tagged: *const Slots,
     borrows: PhantomData<&'p Slots>,
@@ -29,33 +29,33 @@ const RUN: usize = 1;
 
 static_assertions::const_assert!(align_of::<Slots>() > RUN);
 
-impl<'p> PackedPlace<'p> {
+impl<'p> PackedStorage<'p> {
     #[inline]
-    pub(super) fn new(place: Place<'p>) -> Self {
+    pub(super) fn new(storage: BoxStorage<'p>) -> Self {
         Self {
-            tagged: match place {
-                Place::Slot(slots) => slots,
-                Place::Run(slots) => ptr::from_ref(slots).map_addr(|address| address | RUN),
-                Place::Nowhere => ptr::null(),
+            tagged: match storage {
+                BoxStorage::Slot(slots) => slots,
+                BoxStorage::Run(slots) => ptr::from_ref(slots).map_addr(|address| address | RUN),
+                BoxStorage::Empty => ptr::null(),
             },
             borrows: PhantomData,
         }
     }
 
     #[inline]
-    pub(super) fn unpack(self) -> Place<'p> {
+    pub(super) fn unpack(self) -> BoxStorage<'p> {
         // SAFETY: the invariant on `tagged`.
         match unsafe { self.tagged.map_addr(|address| address & !RUN).as_ref() } {
-            None => Place::Nowhere,
-            Some(slots) if self.tagged.addr() & RUN == 0 => Place::Slot(slots),
-            Some(slots) => Place::Run(slots),
+            None => BoxStorage::Empty,
+            Some(slots) if self.tagged.addr() & RUN == 0 => BoxStorage::Slot(slots),
+            Some(slots) => BoxStorage::Run(slots),
         }
     }
 
     /// Like `unpack`, at no cost.
     ///
     /// # Safety
-    /// It is a `Place::Slot`.
+    /// It is a `BoxStorage::Slot`.
     #[inline]
     pub(super) unsafe fn unpack_slot(self) -> &'p Slots {
         // SAFETY: the invariant on `tagged`, which has no tag.

@@ -1,0 +1,105 @@
+//! What the two typed pools share: their slots, together with the source that adds to them.
+
+use core::cell::{RefCell, RefMut};
+use core::mem::ManuallyDrop;
+use core::ptr::NonNull;
+
+use super::slice_headers::Slices;
+use super::slots::{Kind, Slots};
+use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
+use crate::source::LimitedSource;
+use crate::{PodPtr, PoolConfig, Stats, UserAllocator};
+
+/// Dropping it returns the memory. It does not mention the element type, so the drop check lets
+/// elements borrow their own pool.
+pub(super) struct SlotPool<A: UserAllocator> {
+    /// Invariant: its blocks came from `source`.
+    pub(super) slots: Slots,
+    source: ManuallyDrop<RefCell<SharedSource<A>>>,
+}
+
+impl<A: UserAllocator> SlotPool<A> {
+    /// A pool of the slots that `growth` describes, whose slices are of `T`.
+    #[inline(always)]
+    pub(super) fn new<T>(growth: Growth, kind: Kind, source: A) -> Self {
+        let align: usize = growth.align();
+        let slices: Slices = Slices::new::<T>(growth.alloc_size(), align);
+        Self {
+            slots: Slots::new(ChunkPool::new(growth), slices, kind, align),
+            source: ManuallyDrop::new(RefCell::new(SharedSource::new(source))),
+        }
+    }
+
+    /// Panics if the call comes from inside the source.
+    pub(super) fn source(&self) -> RefMut<'_, SharedSource<A>> {
+        self.source.borrow_mut()
+    }
+
+    /// Makes a call that may need the source.
+    #[inline]
+    pub(super) fn with_source<R>(
+        &self,
+        action: impl FnOnce(&mut WithSource<'_, LimitedSource<A>>) -> R,
+    ) -> R {
+        let (mut pool, mut shared) = (self.slots.pool(), self.source());
+        // SAFETY: the invariant on `slots`.
+        action(&mut unsafe { pool.with_source(&mut shared.source) })
+    }
+
+    /// Takes a slot, and adds a block if there is none.
+    #[inline]
+    pub(super) fn take(&self) -> Option<NonNull<u8>> {
+        self.slots.pop_ready().or_else(|| self.search_or_grow())
+    }
+
+    #[cold]
+    fn search_or_grow(&self) -> Option<NonNull<u8>> {
+        self.with_source(|pool| pool.malloc())
+    }
+
+    pub(super) fn take_run(&self, chunks: usize) -> Option<NonNull<u8>> {
+        self.with_source(|pool| pool.ordered_run(chunks))
+    }
+
+    pub(super) fn config(&self) -> PoolConfig {
+        *self.slots.pool().growth().config()
+    }
+
+    pub(super) fn is_from(&self, ptr: *const u8) -> bool {
+        self.slots.pool().is_from(ptr) || self.source().is_from_large(ptr)
+    }
+
+    pub(super) fn blocks(&self) -> impl Iterator<Item = PodPtr> {
+        PodPtr::ascending(|address| self.slots.pool().block_above(address))
+    }
+
+    /// The figures of the slots and of the large allocations together.
+    pub(super) fn stats(&self) -> Stats {
+        self.source().stats([self.slots.pool().stats()])
+    }
+
+    pub(super) fn set_byte_limit(&self, bytes: usize) {
+        let (mut pool, mut shared) = (self.slots.pool(), self.source());
+        // The source counts large allocations too, and the pool cuts its last block down to fit.
+        shared.set_byte_limit(bytes);
+        pool.growth_mut().set_byte_limit(bytes);
+    }
+}
+
+impl<A: UserAllocator> Drop for SlotPool<A> {
+    #[inline]
+    fn drop(&mut self) {
+        // The process is ending, from inside user code that may have been the source itself.
+        if self.slots.is_interrupted() || self.source.try_borrow_mut().is_err() {
+            return;
+        }
+        // SAFETY: it is not used again.
+        let mut shared: SharedSource<A> =
+            unsafe { ManuallyDrop::take(&mut self.source) }.into_inner();
+        let mut pool: RefMut<'_, ChunkPool> = self.slots.pool();
+        // SAFETY: the invariant on `slots`.
+        let mut pool = unsafe { pool.with_source(&mut shared.source) };
+        // SAFETY: every box borrows the pool, so none is left.
+        unsafe { pool.dispose() }
+    }
+}
