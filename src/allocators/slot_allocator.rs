@@ -22,7 +22,7 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<
     unsafe fn take(&self, route: Route, layout: Layout) -> Option<NonNull<u8>> {
         match route {
             Route::Class(_) => self.allocate(1).map(NonNull::cast),
-            _ => self.supply().malloc_large(layout),
+            _ => self.source().malloc_large(layout),
         }
     }
 
@@ -32,7 +32,7 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<
             // SAFETY: the caller's promise.
             Route::Class(_) => unsafe { self.deallocate(held.start.cast(), 1) },
             // SAFETY: the caller's promise.
-            _ => unsafe { self.supply().free_large(held.start) },
+            _ => unsafe { self.source().free_large(held.start) },
         }
     }
 
@@ -44,7 +44,7 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<
             Change::SameClass(_) => Resized::To(self.own_pointer(held.start)),
             Change::WithinFirstLevel => {
                 // SAFETY: the caller's promise.
-                unsafe { self.supply().realloc_large(held.start, new) }.into()
+                unsafe { self.source().realloc_large(held.start, new) }.into()
             }
             _ => Resized::NotTried,
         }

@@ -103,6 +103,17 @@ impl Node for Entry {
 ///
 /// A pool that doubles its blocks seldom has more than sixteen. Each then has a slot to itself, and
 /// is found with a few comparisons and no branch. Further blocks deepen the trees.
+///
+/// ```text
+/// slot       0       1       2      3 to 15
+/// starts    1000    5000    9000    unused
+/// roots      A       C       E
+///                   / \
+///                  B   D             the list: A, B, C, D, E
+/// ```
+///
+/// A block's *bound* is at least the length of its longest free run. Each node also records the
+/// largest bound and all the marks in its subtree, so a search skips subtrees with nothing for it.
 pub(super) struct Directory {
     /// The lowest address in each slot, ascending; `usize::MAX` for a slot that is not in use.
     starts: [usize; SLOTS],
@@ -151,7 +162,8 @@ impl Directory {
         Entry::list(self.first).map(|entry| unsafe { OwnedBlock::from_block(entry.0) })
     }
 
-    /// The slot in which `address` belongs.
+    /// The slot in which `address` belongs. It picks a quarter and then a slot in that, by counting
+    /// the starts that it has passed, since a branch here would often be mispredicted.
     #[inline]
     fn slot_of(&self, address: usize) -> usize {
         let passed = |slot: usize| usize::from(self.starts[slot] <= address);
@@ -201,6 +213,7 @@ impl Directory {
         })
     }
 
+    /// `block` with its slot.
     pub(super) fn filed<'a>(&self, block: Block<'a>) -> FiledBlock<'a> {
         FiledBlock {
             slot: self.slot_of(block.address()),
@@ -299,6 +312,7 @@ impl Directory {
         entry.set_link(NEXT, next);
         self.set_successor(previous, Some(entry));
 
+        // While there is a spare slot, a block that falls between two slots gets one to itself.
         let mut slot = self.slot_of(entry.address());
         let (own_slot, used) = (previous.map_or(0, |_| slot + 1), self.slots_used.into());
         if used < SLOTS && next.is_none_or(|next| next.address() == self.starts[own_slot]) {
@@ -318,8 +332,8 @@ impl Directory {
         }
     }
 
-    /// Gives each slot an equal share, since new blocks tend to land in the same one. The blocks
-    /// added or removed before the next time pay for it.
+    /// Gives each slot an equal share of the blocks, since new ones tend to land in the same slot.
+    /// That is O(blocks), so it waits until a quarter of them have come or gone since the last time.
     fn spread(&mut self) {
         self.until_spread = (self.len / 4) as u16;
         let mut entries = Entry::list(self.first);

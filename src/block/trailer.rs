@@ -14,7 +14,8 @@ use core::slice;
 use crate::index::lanes::{Bound, Group};
 use crate::index::{BITS, Bitmap, Extent, Index, Shape, Summary, Word};
 
-/// Notes on a block that spare a sweep from visiting every other. A set of the constants below.
+/// What has happened to a block, as a set of the constants below. A sweep for memory to give back
+/// visits only the blocks that are marked.
 pub(super) type Marks = u8;
 
 /// It has gained free chunks since it was last checked for being empty.
@@ -40,19 +41,23 @@ pub(super) struct Trailer {
     bound: Cell<Bound>,
     /// The largest `bound` among this block and those below it in the tree.
     pub(super) subtree_bound: Cell<Bound>,
-    /// The chunks below this one are in use by no one, and stay so until the pool is reset.
+    /// The number of chunks at the front that an `ObjectPool`'s teardown has passed. They hold no
+    /// value, but are not free until the pool is reset.
     pub(super) retired: Cell<usize>,
     /// In checked builds, no chunk from this one up has ever been in use. It saturates.
     pub(super) handed_out: Cell<u32>,
+    // The index's `Extent`, packed.
     bitmap_words: u32,
     summary_groups: u32,
     first_leaf: u32,
     unused_lanes: u8,
+    /// The alignment that the block was requested with.
     align_log2: u8,
     /// The bytes of the block after the index.
     padding: u8,
     /// Whether the source may have written to the chunks.
     pub(super) filled: bool,
+    /// Its height in the directory's tree.
     pub(super) height: Cell<u8>,
     pub(super) marks: Cell<Marks>,
     /// The `marks` of this block and of those below it in the tree.

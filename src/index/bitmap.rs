@@ -107,7 +107,8 @@ impl<'a> Bitmap<'a> {
         }
     }
 
-    /// Takes the fields apart, so that the caller can keep them in registers.
+    /// Records that `words` are no longer full. It takes the fields of `self` one by one, so that the
+    /// caller can keep them in registers.
     #[inline(never)]
     fn forget_full(levels: &'a [Cell<Word>], len: usize, words: Range<usize>) {
         Self { levels, len }.full_words().clear(words);

@@ -35,7 +35,8 @@ pub(crate) trait Index: Copy {
     /// The largest leaf of the summary.
     fn bound(&self) -> &Cell<Bound>;
 
-    /// Makes the units of `run` free. It measures only short neighbours.
+    /// Makes the units of `run` free. If it joins a free neighbour of a word or more, the result is not
+    /// measured, but recorded as having any length.
     #[inline(always)]
     fn insert(self, run: Range<usize>) {
         let bits = self.bitmap();
@@ -71,7 +72,7 @@ pub(crate) trait Index: Copy {
         self.summary().get(word) == UNBOUNDED
     }
 
-    /// Makes it so. Its bits can then be set directly.
+    /// Makes `word` a witness for runs of any length. Its bits can then be set with no other change.
     #[inline(always)]
     fn unbound(self, word: usize) {
         raise(self, word, UNBOUNDED);
@@ -80,6 +81,7 @@ pub(crate) trait Index: Copy {
     /// Takes `run`, which is any part of a free run.
     fn remove(self, run: Range<usize>) {
         self.bitmap().clear(run.clone());
+        // What is left on either side may have had its witness in the part that has gone.
         for neighbour in [run.start.checked_sub(1), Some(run.end)]
             .into_iter()
             .flatten()

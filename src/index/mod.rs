@@ -28,6 +28,9 @@
 //! So a change need only keep a witness, which is cheap: it raises one leaf, to "any length" if it
 //! does not care to measure. A leaf misleads one search and is then exact, and the change that raised
 //! it pays for that. This is why costs are logarithmic but amortised.
+//!
+//! `free_runs` has the searches and changes, over a `bitmap` and a `summary`. `lanes` compares a node's
+//! eight children at once, `extent` sizes the storage, and `occupancy` draws a bitmap as text.
 
 mod bitmap;
 mod extent;

@@ -128,6 +128,7 @@ impl RangePool {
         Some(self.hand_out(start, len))
     }
 
+    /// Finds `len` units when no listed range has just that many.
     fn take_unlisted(&mut self, len: usize) -> Option<usize> {
         self.could_hold(len)?;
         if self.is_crowded() {
@@ -143,13 +144,14 @@ impl RangePool {
         })
     }
 
+    /// Like `take_unlisted`, for a crowded pool: it looks for the range that leaves least over.
     #[inline(never)]
     fn take_close_fit(&mut self, len: usize) -> Option<usize> {
         if let Some(longer) = self.recent.pop_nearest(len) {
             self.put_back(longer.start + len..longer.end);
             return Some(longer.start);
         }
-        // The lists have had the close fits of the lengths that they cover.
+        // For a length that has a list, a close fit would have been listed, so the first will do.
         let choices = if self.recent.covers(len) { 1 } else { CHOICES };
         self.space.take_tightest(len, choices).or_else(|| {
             self.settle();
@@ -256,7 +258,7 @@ impl RangePool {
         Ok(())
     }
 
-    /// Gives a place to units that have none.
+    /// Records as free some units that are in none of the three parts.
     #[inline(always)]
     fn put_back(&mut self, range: Range<usize>) {
         if !self.recent.push(range.start, range.end - range.start) {
@@ -264,7 +266,7 @@ impl RangePool {
         }
     }
 
-    /// Like `put_back`, but first joins the free units on each side, if they are in one place.
+    /// Like `put_back`, but first joins the free units on each side, where `withdraw` can get them.
     #[inline(never)]
     fn put_back_merged(&mut self, mut range: Range<usize>) {
         if self.recent.covers(range.len()) {
@@ -280,7 +282,8 @@ impl RangePool {
         self.put_back(range);
     }
 
-    /// Leaves `range` without a place, if it is one listed range or lies wholly in `space`.
+    /// Takes the free `range` out of `recent` or `space`, and says whether it could. It cannot if the
+    /// range is spread over several listed ones, or over both parts.
     fn withdraw(&mut self, range: Range<usize>) -> bool {
         if range.is_empty() || self.recent.remove(range.clone()) {
             return true;
@@ -292,6 +295,7 @@ impl RangePool {
         in_space
     }
 
+    /// Removes from `taken` a range that was not handed out in this shape, such as a part of one.
     #[cold]
     fn remove_reshaped(&mut self, range: Range<usize>) -> Result<(), RangeError> {
         self.check_taken(range.clone())?;

@@ -43,7 +43,7 @@ static EDGES: [u16; LONGEST + 1] = {
     edges
 };
 
-/// A short stack of starts for each length.
+/// For each length, a short stack of the starts of free ranges. The stacks lie end to end in `slots`.
 #[derive(Clone)]
 pub(super) struct Recent {
     /// The height of the stack for `len`, at `len - 1`.

@@ -68,7 +68,8 @@ impl Links {
     }
 }
 
-/// Starts to fetch the line in which a link is about to be written. Stores wait their turn to do so.
+/// Starts to fetch the cache line in which a link is about to be written. The store would fetch it
+/// too, but only after the stores before it had finished.
 #[inline(always)]
 pub(crate) fn prefetch(_link: *const u8) {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse", not(miri)))]

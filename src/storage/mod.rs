@@ -1,4 +1,27 @@
-//! The storage layer: chunk geometry, and a free list over memory it does not own.
+//! The storage layer: structures that live inside memory which someone else owns, and so need none
+//! of their own.
+//!
+//! The main one is Boost's *simple segregated storage*. Memory is cut into equal *chunks*, and the
+//! first word of each free chunk links to the next. Here are 64 bytes at address 1000, in chunks of 16:
+//!
+//! ```text
+//!                  first    1000     1016     1032     1048
+//! at the start     1000   [ 1016 ] [ 1032 ] [ 1048 ] [ none ]
+//! malloc() = 1000  1016   [ used ] [ 1032 ] [ 1048 ] [ none ]
+//! malloc() = 1016  1032   [ used ] [ used ] [ 1048 ] [ none ]
+//! free(1000)       1000   [ 1032 ] [ used ] [ 1048 ] [ none ]
+//! ```
+//!
+//! Each call reads or writes one link, and a chunk in use carries no header.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `segregated` | That list |
+//! | `link` | Reading and writing one link, which checked builds scramble |
+//! | `geometry` | The size of a chunk, and its number from its offset |
+//! | `tree` | A balanced tree whose nodes carry their own links |
+//! | `tree_record` | A node of that tree, with a value beside its links |
+//! | `shadow` | Telling the sanitizers which bytes are free |
 
 mod geometry;
 mod link;

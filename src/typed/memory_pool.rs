@@ -209,7 +209,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             return self.inner.take_run(n);
         }
         let layout = Layout::from_size_align(n.checked_mul(config.requested_size)?, config.align);
-        self.inner.source().malloc_large(layout.ok()?)
+        self.source().malloc_large(layout.ok()?)
     }
 
     /// Frees `n` slots without dropping anything. O(n), or logarithmic for memory of their own.
@@ -226,7 +226,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
                 self.inner.slots.pool().push_run(slots.cast(), n)
             },
             // SAFETY: the caller's promise.
-            _ => unsafe { self.inner.source().free_large(slots.cast()) },
+            _ => unsafe { self.source().free_large(slots.cast()) },
         }
     }
 
@@ -261,7 +261,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         self.inner.slots.pool().own_pointer(slot)
     }
 
-    pub(crate) fn supply(&self) -> RefMut<'_, SharedSource<A>> {
+    pub(crate) fn source(&self) -> RefMut<'_, SharedSource<A>> {
         self.inner.source()
     }
 

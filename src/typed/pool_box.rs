@@ -195,8 +195,8 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
         let first: NonNull<u8> = self.value.cast();
         let vacant: Vacant<'_> = match self.storage() {
             BoxStorage::Empty => return,
-            // SAFETY: the slot is ours, and there is nothing to drop.
             BoxStorage::Slot(slots) if !mem::needs_drop::<T>() => {
+                // SAFETY: the slot is ours, and there is nothing to drop.
                 return unsafe { slots.free(first) };
             }
             BoxStorage::Slot(slots) | BoxStorage::Run(slots) if slots.is_torn_down(first) => return,

@@ -69,8 +69,10 @@ impl Slots {
         1 << self.align_log2
     }
 
-    /// Whether a call is in the middle of user code. Someone who has the pool to themselves can
-    /// still find so: `process::exit` runs thread-local destructors on top of the calls in progress.
+    /// Whether a call is in the middle of user code, such as an initialiser or the source.
+    ///
+    /// That can be so even in the pool's own destructor. If the user code calls `process::exit`, a
+    /// thread-local pool is dropped while the interrupted call is still on the stack.
     #[inline]
     pub(super) fn is_interrupted(&self) -> bool {
         self.vacancies.get() > 0 || self.pool.try_borrow_mut().is_err()

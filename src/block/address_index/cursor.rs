@@ -27,6 +27,7 @@ impl Cursor {
         }
     }
 
+    /// Takes the cursor off its word, so that `take` finds nothing.
     #[inline]
     pub(super) fn lift(&mut self) {
         self.word = NonNull::from(&NO_CHUNKS);

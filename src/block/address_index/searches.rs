@@ -46,8 +46,10 @@ impl AddressIndex {
         Some(first)
     }
 
-    /// Takes up to `most` chunks of the lowest free run that has `least`, and says how many. It passes
-    /// over the first few empty blocks that have more than `spared` chunks.
+    /// Takes up to `most` chunks of the lowest free run that has `least`, and says how many.
+    ///
+    /// It passes over the first few empty blocks that have more than `spared` chunks. One short run
+    /// in such a block would make the next long run need a new one.
     #[inline(never)]
     pub(crate) fn take_up_to(
         &mut self,

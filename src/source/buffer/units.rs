@@ -63,8 +63,10 @@ impl Units {
         }
     }
 
-    /// The units that a block takes. As it is padded to its alignment, a sliver that an aligned
-    /// block leaves below itself is too short for the next, and no search stops at it.
+    /// The units that a block takes, padded to its alignment.
+    ///
+    /// Aligning a block may leave a small gap below it. With the padding, that gap is too short for
+    /// any block of the same alignment, so searches for those do not waste time on it.
     #[inline]
     pub(crate) fn needed(layout: Layout) -> usize {
         layout.pad_to_align().size().div_ceil(UNIT)

@@ -1,4 +1,10 @@
-//! Boost's `object_pool`.
+//! Boost's `object_pool`: typed slots, and the dropping of whatever is left in them.
+//!
+//! It keeps no list of its objects, since a chunk that is not free holds one. With objects in slots
+//! 0, 2 and 3, dropping the pool finds those three as the clear bits of the block's bitmap, and drops
+//! them in that order.
+//!
+//! This file has single objects and settings, `slices` builds slices, and `leftovers` does that sweep.
 
 mod leftovers;
 mod slices;
