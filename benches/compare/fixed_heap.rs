@@ -5,14 +5,15 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::time::Instant;
 
 use segpool::{Buffer, OwnedTwoLevelAllocator};
 
 use crate::random::Random;
 use crate::report::{figure, print_heading, print_line, ratio};
 use crate::rows::TRACES;
+use crate::turns::{best_of_each, in_turns};
 use crate::work::Work;
+use crate::worker::protocol::timed;
 
 type Memory = [MaybeUninit<u8>];
 type Ours<'a> = OwnedTwoLevelAllocator<Buffer<'a>>;
@@ -21,6 +22,7 @@ type Talc = talc::base::Talc<talc::source::Manual, talc::DefaultBinning>;
 
 const NAMES: [&str; 3] = ["segpool", "rlsf", "talc"];
 const ALIGN: usize = 8;
+const TURNS: usize = 7;
 
 trait FixedHeap<'a> {
     /// The heap is not used once `memory` is gone.
@@ -157,12 +159,13 @@ fn time<'a, H: FixedHeap<'a>>(script: &Script, memory: &'a mut Memory) -> [f64; 
     let mut heap = H::over(memory);
     let mut slots = vec![NonNull::dangling(); script.allocations];
     [1, 4].map(|passes| {
-        let began = Instant::now();
-        for _ in 0..passes {
-            let replayed = script.replay(black_box(&mut heap), &mut slots);
-            replayed.expect("room for the trace");
-        }
-        began.elapsed().as_secs_f64() * 1e9 / (passes * script.allocations) as f64
+        let elapsed = timed(|| {
+            for _ in 0..passes {
+                let replayed = script.replay(black_box(&mut heap), &mut slots);
+                replayed.expect("room for the trace");
+            }
+        });
+        elapsed.as_secs_f64() * 1e9 / (passes * script.allocations) as f64
     })
 }
 
@@ -200,20 +203,20 @@ fn percent(share: f64) -> String {
 }
 
 fn report_times(scripts: &[(&str, Script)]) {
+    type Timer = fn(&Script, &mut Memory) -> [f64; 2];
     let columns = ["segpool, ns", "rlsf, ns", "talc, ns", "segpool ÷ rlsf"];
     print_heading("A fixed heap: an allocation and its free", "Work", &columns);
     for (title, script) in scripts {
         for room in [2, 8] {
             let mut memory = Box::new_uninit_slice(script.peak_bytes * room);
-            // The heaps take turns, so that a noisy moment does not fall on one alone.
-            let runs = [(); 7].map(|()| each_heap!(time(script, &mut memory)));
+            let mut heaps: [Timer; 3] = [
+                |script, memory| time::<Ours<'_>>(script, memory),
+                |script, memory| time::<Rlsf<'_>>(script, memory),
+                |script, memory| time::<Talc>(script, memory),
+            ];
+            let samples = in_turns(TURNS, &mut heaps, |time| time(script, &mut memory));
             for (pass, name) in ["first pass", "later passes"].into_iter().enumerate() {
-                let best = |heap: usize| {
-                    runs.iter()
-                        .map(|run| run[heap][pass])
-                        .fold(f64::MAX, f64::min)
-                };
-                let best = [0, 1, 2].map(best);
+                let best = [0, 1, 2].map(|heap| best_of_each(&samples[heap])[pass]);
                 let cells = [&best.map(figure)[..], &[ratio(best[0], best[1])]].concat();
                 print_line(&format!("{title}, heap {room} × its peak, {name}"), &cells);
             }

@@ -8,9 +8,13 @@
 //! ```
 //!
 //! Each contestant runs in a process of its own. They take turns, so drift hits all alike.
+//!
+//! `--against` builds this same program on the earlier library. Code that uses a later item goes
+//! under `#[cfg(not(lacks = "Item"))]`, with the item listed in `recipes::LATER_ITEMS`.
 
 mod fixed_heap;
 mod growth;
+#[cfg(not(lacks = "malloc_run"))]
 mod held;
 mod measure;
 mod options;
@@ -18,6 +22,7 @@ mod plot;
 mod process;
 #[path = "../../examples/support/random.rs"]
 mod random;
+#[cfg(not(lacks = "RangePool"))]
 mod ranges;
 mod recipes;
 mod report;
@@ -26,10 +31,12 @@ mod revision;
 mod rows;
 mod slowest;
 mod speed;
+#[cfg(not(lacks = "malloc_run"))]
 mod stalls;
 mod texts;
 #[path = "../../examples/replay/trace.rs"]
 mod trace;
+mod turns;
 mod work;
 mod worker;
 mod workers;
@@ -48,30 +55,41 @@ fn selected(mut sections: Vec<Section>, options: &Options) -> Vec<Section> {
     sections
 }
 
-fn report(options: &Options) {
-    let workers: Workers = Workers::new(options);
-    let sections: Vec<Section> = rows::sections();
-    if let Some(revision) = &options.against {
-        let sections = sections.into_iter().chain([growth::section()]).collect();
-        revision::report(revision, &selected(sections, options), &workers);
-        return revision::report_slowest(revision, options, &workers);
-    }
-    for section in &selected(sections, options) {
-        speed::report(section, &workers);
-    }
+/// The tables that are not made of timed rows.
+fn report_other_tables(options: &Options, workers: &Workers) {
+    #[cfg(not(lacks = "RangePool"))]
     if options.select("Ranges") {
         ranges::report();
     }
     if options.select("Fixed heap") {
         fixed_heap::report();
     }
-    resident::report(options, &workers);
+    #[cfg(not(lacks = "trim"))]
+    resident::report(options, workers);
+    #[cfg(not(lacks = "malloc_run"))]
     if options.select(held::SECTION) {
-        held::report(&workers);
+        held::report(workers);
     }
-    growth::report(options, &workers);
     slowest::report(options);
+    #[cfg(not(lacks = "malloc_run"))]
     stalls::report(options);
+}
+
+fn report(options: &Options) {
+    let workers: Workers = Workers::new(options);
+    let sections: Vec<Section> = rows::sections();
+    if let Some(revision) = &options.against {
+        let sections = sections.into_iter().chain([growth::section()]).collect();
+        revision::report_rows(revision, &selected(sections, options), &workers);
+        return revision::report_other_tables(revision, options, &workers);
+    }
+    if !options.other_tables {
+        for section in &selected(sections, options) {
+            speed::report(section, &workers);
+        }
+        growth::report(options, &workers);
+    }
+    report_other_tables(options, &workers);
 }
 
 fn main() {
@@ -87,7 +105,7 @@ fn main() {
     }
     let options: Options = Options::parse();
     report(&options);
-    if !options.matched_a_row() {
+    if !options.matched_a_row() && !options.other_tables {
         eprintln!("No row has such a name; --list prints them.");
         std::process::exit(2);
     }

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::process::Process;
+use crate::turns::{in_turns, median};
 use crate::work::Work;
 use crate::workers::Workers;
 
@@ -12,6 +13,8 @@ const SAMPLE_NANOSECONDS: f64 = 15e6;
 const LAUNCH_NANOSECONDS: f64 = 400e6;
 /// New lengths keep reaching pages that nothing has touched yet, for about this many rounds.
 const SETTLING_ROUNDS: u32 = 20;
+/// Where memory may creep up from one round to the next, every contestant runs exactly this many.
+const PASSES: u32 = 30;
 
 #[derive(Clone, Copy)]
 pub struct Score {
@@ -24,12 +27,19 @@ pub struct Score {
 struct Launch {
     process: Process,
     rounds: u32,
-    samples: usize,
+    samples_left: usize,
 }
 
 impl Launch {
     fn warmed_up(command: Command, work: &Work) -> Self {
         let mut process: Process = Process::start(command, work);
+        if work.shape == "passes" {
+            return Self {
+                process,
+                rounds: PASSES,
+                samples_left: 1,
+            };
+        }
         // The first round warms up; more of them find how many make a sample.
         let (mut rounds, mut elapsed) = (1, process.ask(&[1]));
         if elapsed < LAUNCH_NANOSECONDS / 2.0 {
@@ -46,14 +56,16 @@ impl Launch {
         Self {
             process,
             rounds,
-            samples: ((LAUNCH_NANOSECONDS / elapsed) as usize).clamp(1, MOST_SAMPLES_A_LAUNCH),
+            samples_left: ((LAUNCH_NANOSECONDS / elapsed) as usize).clamp(1, MOST_SAMPLES_A_LAUNCH),
         }
     }
-}
 
-fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> Option<T> {
-    values.sort_by(|a, b| a.partial_cmp(b).expect("numbers"));
-    values.get(values.len() / 2).copied()
+    /// Nanoseconds for each operation, until this launch has had its share of time.
+    fn sample(&mut self, work: &Work) -> Option<f64> {
+        self.samples_left = self.samples_left.checked_sub(1)?;
+        let operations: f64 = f64::from(self.rounds) * work.operations as f64;
+        Some(self.process.ask(&[self.rounds]) / operations)
+    }
 }
 
 /// A score for each of `contestants` that could be built.
@@ -70,15 +82,12 @@ pub fn scores(
             .filter_map(|(name, result)| Some((workers.command(name.as_ref())?, result)))
             .map(|(command, result)| (Launch::warmed_up(command, work), result))
             .collect();
-        for turn in 0..MOST_SAMPLES_A_LAUNCH {
-            for (launch, (times, _)) in &mut launches {
-                if turn < launch.samples {
-                    let operations: f64 = f64::from(launch.rounds) * work.operations as f64;
-                    times.push(launch.process.ask(&[launch.rounds]) / operations);
-                }
-            }
-        }
-        for (Launch { process, .. }, (_, peaks)) in launches {
+        let samples = in_turns(MOST_SAMPLES_A_LAUNCH, &mut launches, |(launch, _)| {
+            launch.sample(work)
+        });
+        for ((Launch { process, .. }, (times, peaks)), samples) in launches.into_iter().zip(samples)
+        {
+            times.extend(samples.into_iter().flatten());
             peaks.extend(process.resident().map(|resident| resident.peak));
             process.finish();
         }

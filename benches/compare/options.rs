@@ -4,16 +4,20 @@ use std::cell::Cell;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
+use crate::recipes::LIBRARIES;
+
 pub struct Options {
     words: Vec<String>,
     exact: bool,
-    list: bool,
+    pub list: bool,
     matched: Cell<bool>,
     /// How often each contestant starts afresh, since memory layout differs each time.
     pub launches: usize,
     pub without: Vec<String>,
     pub against: Option<String>,
     pub build: bool,
+    /// Whether this is one side of `--against`, asked for the tables that are not timed rows.
+    pub other_tables: bool,
 }
 
 fn command() -> Command {
@@ -47,6 +51,7 @@ fn command() -> Command {
                 "Compare with this git revision, not the peers",
             ),
             switch("no-build", "Use the other workers as they were last built"),
+            switch("other-tables", "--against passes this to each side").hide(true),
             switch("bench", "Cargo adds this").hide(true),
         ])
 }
@@ -72,6 +77,7 @@ impl Options {
             without: all("without"),
             against: matches.get_one("against").cloned(),
             build: !matches.get_flag("no-build"),
+            other_tables: matches.get_flag("other-tables"),
         }
     }
 
@@ -84,6 +90,27 @@ impl Options {
             println!("{name}");
         }
         wanted && !self.list
+    }
+
+    /// The arguments with which another build of this program measures the same other tables.
+    pub fn for_other_tables(&self) -> Vec<String> {
+        let switches = [
+            ("--bench", true),
+            ("--other-tables", true),
+            ("--exact", self.exact),
+            ("--list", self.list),
+            ("--quick", self.launches == 1),
+            ("--no-build", !self.build),
+        ];
+        let set = switches.into_iter().filter(|&(_, on)| on);
+        let mut arguments: Vec<String> = set.map(|(name, _)| name.into()).collect();
+        arguments.extend(LIBRARIES.map(|peer| format!("--without={peer}")));
+        arguments.push("--".into());
+        [arguments, self.words.clone()].concat()
+    }
+
+    pub fn note_a_match(&self) {
+        self.matched.set(true);
     }
 
     pub fn matched_a_row(&self) -> bool {

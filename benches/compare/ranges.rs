@@ -2,7 +2,6 @@
 
 use std::hint::black_box;
 use std::ops::Range;
-use std::time::Instant;
 
 use offset_allocator::{Allocation, NodeIndex};
 use range_alloc::RangeAllocator;
@@ -10,6 +9,8 @@ use segpool::RangePool;
 
 use crate::random::Random;
 use crate::report::{figure, print_heading, print_line, ratio};
+use crate::turns::{in_turns, median};
+use crate::worker::protocol::timed;
 
 const NAMES: [&str; 3] = ["`RangePool`", "`range-alloc`", "`offset-allocator`"];
 
@@ -194,19 +195,20 @@ impl<C: Contestant> Churn<C> {
             )
         };
         let steps: Vec<(u32, u32)> = (0..pairs).map(step).collect();
-        let start = Instant::now();
-        for &(victim, len) in black_box(&steps) {
-            let slot = &mut self.live[victim as usize];
-            if let Some(handle) = slot.take() {
-                self.space.give_back(handle);
+        let elapsed = timed(|| {
+            for &(victim, len) in black_box(&steps) {
+                let slot = &mut self.live[victim as usize];
+                if let Some(handle) = slot.take() {
+                    self.space.give_back(handle);
+                }
+                *slot = self.space.take(len);
+                if slot.is_none() {
+                    self.refused += 1;
+                }
             }
-            *slot = self.space.take(len);
-            if slot.is_none() {
-                self.refused += 1;
-            }
-        }
+        });
         self.pairs += pairs;
-        start.elapsed().as_secs_f64()
+        elapsed.as_secs_f64()
     }
 }
 
@@ -230,11 +232,6 @@ impl<C: Contestant> Turns for Churn<C> {
     }
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
 struct Score {
     nanoseconds: f64,
     percent_refused: f64,
@@ -251,14 +248,9 @@ fn scores(work: Work) -> Vec<Score> {
     if work.capacity() <= u16::MAX.into() {
         contestants.push(Churn::<offset_allocator::Allocator<u16>>::warmed_up(work));
     }
-    let mut times = vec![Vec::new(); contestants.len()];
-    for _ in 0..TURNS {
-        for (contestant, times) in contestants.iter_mut().zip(&mut times) {
-            times.push(contestant.turn());
-        }
-    }
+    let times = in_turns(TURNS, &mut contestants, |contestant| contestant.turn());
     let score = |(contestant, times): (Box<dyn Turns>, _)| Score {
-        nanoseconds: median(times),
+        nanoseconds: median(times).expect("a turn"),
         percent_refused: contestant.percent_refused(),
         bytes: contestant.bytes_released(),
     };
@@ -295,7 +287,7 @@ fn median_filled<C: Contestant>(work: Work, period: usize) -> f64 {
         (0..seed).for_each(|_| _ = random.below(1));
         percent_filled::<C>(work, period, &mut random)
     };
-    median((0..SEEDS).map(fill).collect())
+    median((0..SEEDS).map(fill).collect()).expect("a seed")
 }
 
 pub fn report() {

@@ -8,6 +8,12 @@ use std::process::Command;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
 
+/// The peers that are built apart from this program.
+pub const LIBRARIES: [&str; 4] = ["boost", "glibc", "mimalloc", "jemalloc"];
+/// The items that the benchmark uses and the first release did not have. For each that a revision's
+/// source does not define as `pub`, its build gets `--cfg lacks="Item"`.
+const LATER_ITEMS: [&str; 4] = ["malloc_run", "RangePool", "RunBuf", "trim"];
+
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -16,7 +22,7 @@ pub enum Recipe {
     Cpp(&'static str),
     /// The `programs` crate, with this global allocator.
     Global(&'static str),
-    /// This benchmark as it was at a git revision.
+    /// Today's benchmark on the library of a git revision.
     Revision(String),
 }
 
@@ -88,10 +94,10 @@ fn cpp(library: &str, program: &Path) -> Outcome {
 fn cargo(package: &Path, arguments: &[&str], program: &Path) -> Outcome {
     let messages: String = run(Command::new(env!("CARGO"))
         .current_dir(package)
-        .args(["build", "--quiet", "--release"])
-        .args(arguments)
+        .args(["rustc", "--quiet", "--release"])
         .arg("--message-format=json-render-diagnostics")
-        .arg(format!("--target-dir={FOLDER}/workers")))?;
+        .arg(format!("--target-dir={FOLDER}/workers"))
+        .args(arguments))?;
     let (_, rest) = (messages.rsplit_once(r#""executable":""#)).ok_or("cargo built no program")?;
     fs::copy(rest.split('"').next().unwrap_or(rest), program)?;
     Ok(())
@@ -100,6 +106,24 @@ fn cargo(package: &Path, arguments: &[&str], program: &Path) -> Outcome {
 fn global(library: &str, program: &Path) -> Outcome {
     let package: PathBuf = Path::new(ROOT).join("benches/programs");
     cargo(&package, &["--features", library], program)
+}
+
+/// The table of development dependencies in `manifest`.
+fn dev_dependencies(manifest: &str) -> Outcome<&str> {
+    let (_, rest) = (manifest.split_once("[dev-dependencies]")).ok_or("no dev-dependencies")?;
+    Ok(rest.split("\n[").next().unwrap_or(rest))
+}
+
+/// Puts today's benchmark, and all that it needs but the library, in place of `package`'s own.
+fn replace_benchmark(package: &Path) -> Outcome {
+    run(Command::new("cp")
+        .current_dir(ROOT)
+        .args(["-Rp", "benches", "examples", "Cargo.lock"])
+        .arg(package))?;
+    let today: String = fs::read_to_string(Path::new(ROOT).join("Cargo.toml"))?;
+    let then: String = fs::read_to_string(package.join("Cargo.toml"))?;
+    let manifest: String = then.replace(dev_dependencies(&then)?, dev_dependencies(&today)?);
+    Ok(fs::write(package.join("Cargo.toml"), manifest)?)
 }
 
 fn at_revision(revision: &str, program: &Path) -> Outcome {
@@ -111,6 +135,16 @@ fn at_revision(revision: &str, program: &Path) -> Outcome {
     git(&["archive", "--output", &archive, commit.trim()])?;
     fs::create_dir_all(&package)?;
     run(Command::new("tar").args(["-xf", &archive, "-C", &package]))?;
-    let arguments = ["--bench=compare", "--features=allocator-api2"];
+    replace_benchmark(Path::new(&package))?;
+
+    let lacked = LATER_ITEMS.into_iter().filter(|item| {
+        let definition: String = format!("pub (unsafe |const )*(fn|struct) {item}");
+        git(&["grep", "-qwE", &definition, commit.trim(), "--", "src"]).is_err()
+    });
+    let settings: Vec<String> = lacked
+        .map(|item| format!(r#"--cfg=lacks="{item}""#))
+        .collect();
+    let mut arguments = vec!["--bench=compare", "--features=allocator-api2", "--"];
+    arguments.extend(settings.iter().map(String::as_str));
     cargo(Path::new(&package), &arguments, program)
 }

@@ -148,5 +148,7 @@ pub fn report(options: &Options, workers: &Workers) {
         }
     }
     let caption: &str = "Resident size as each size is taken and freed; lower is better.";
-    plot::save("resident.svg", &panels, caption);
+    if !options.other_tables {
+        plot::save("resident.svg", &panels, caption);
+    }
 }

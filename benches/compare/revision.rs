@@ -1,14 +1,14 @@
-//! The timed rows against an earlier revision, whose worker takes turns with today's.
+//! Today's library against an earlier revision's, under the same benchmark.
 
 use std::process::{Command, Stdio};
 
+use crate::measure;
 use crate::options::Options;
 use crate::process::Process;
 use crate::report::{figure, name, print_heading, print_line, ratio};
 use crate::rows::Section;
 use crate::work::Work;
 use crate::workers::Workers;
-use crate::{measure, slowest};
 
 /// How our contestants' names start.
 const OURS: [&str; 9] = [
@@ -18,7 +18,7 @@ const OURS: [&str; 9] = [
     "ObjectPool",
     "MemoryPool",
     "&MemoryPool",
-    "SingletonPool",
+    "Singleton",
     "FastPoolAllocator",
     "TwoLevelAllocator",
 ];
@@ -43,18 +43,18 @@ fn serves(contestant: &str, work: &Work, workers: &Workers) -> bool {
         .is_some()
 }
 
-/// Leaves out the contestants that the revision's own worker lacks.
-pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
+/// The two take turns. Leaves out the contestants that the revision lacks.
+pub fn report_rows(revision: &str, sections: &[Section], workers: &Workers) {
     if sections.is_empty() {
         return;
     }
     // Fails before the table starts.
     benchmark(revision, workers);
-    let columns = ["", "ns", "ns then", "Ratio", "KiB", "KiB then"];
+    let columns = ["", "ns", "ns then", "Ratio", "KiB", "KiB then", "Ratio"];
     print_heading(&format!("Against {revision}"), "Work", &columns);
     for section in sections {
         for row in &section.rows {
-            let work: Work = (row.work)().repeating();
+            let work: Work = (row.work)();
             let ours = row.contestants.iter().filter(|name| {
                 OURS.iter().any(|start| name.starts_with(start)) && !name.ends_with("/global")
             });
@@ -68,6 +68,7 @@ pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
                     continue;
                 };
                 let kib = |peak: Option<u64>| peak.map(|kib| kib.to_string()).unwrap_or_default();
+                let peaks = now.peak_kib.zip(then.peak_kib);
                 let cells = [
                     format!("`{}`", name(contestant)),
                     figure(now.nanoseconds),
@@ -75,6 +76,9 @@ pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
                     ratio(now.nanoseconds, then.nanoseconds),
                     kib(now.peak_kib),
                     kib(then.peak_kib),
+                    peaks
+                        .map(|(now, then)| ratio(now as f64, then as f64))
+                        .unwrap_or_default(),
                 ];
                 print_line(&section.name_of(row), &cells);
             }
@@ -82,25 +86,52 @@ pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
     }
 }
 
-/// These calls are timed outside the workers, so this reads the revision's own table.
-pub fn report_slowest(revision: &str, options: &Options, workers: &Workers) {
-    let times = slowest::times(options);
-    if times.is_empty() {
+/// The number that a table's cell starts with.
+fn leading_number(cell: &str) -> Option<f64> {
+    cell.split([' ', '%']).next()?.parse().ok()
+}
+
+/// The lines of the table under `heading`, or none.
+fn table<'a>(tables: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
+    let rest = tables.split_once(&format!("### {heading}\n\n"));
+    let lines = rest.unwrap_or_default().1.lines();
+    lines.take_while(|line| line.starts_with('|'))
+}
+
+/// `now`, with each figure followed by the one in the same cell of `then`.
+fn side_by_side(now: &str, then: &str) -> String {
+    let cell = |(now, then): (&str, &str)| match (leading_number(now), leading_number(then)) {
+        (Some(now), Some(then)) => format!("{now} / {then} ({})", ratio(now, then)),
+        _ => now.into(),
+    };
+    let mut cells = now.split(" | ").zip(then.split(" | "));
+    let title: String = cells.next().unwrap_or_default().0.into();
+    Vec::from_iter([title].into_iter().chain(cells.map(cell))).join(" | ")
+}
+
+/// Each side prints these tables by itself, one after the other. A row that the revision lacks is
+/// left out, and must be the last of its table.
+pub fn report_other_tables(revision: &str, options: &Options, workers: &Workers) {
+    let tables = |mut benchmark: Command| {
+        let benchmark = benchmark.args(options.for_other_tables());
+        let output = benchmark.stderr(Stdio::inherit()).output();
+        let output = output.expect("a benchmark");
+        assert!(output.status.success(), "a benchmark failed");
+        String::from_utf8(output.stdout).expect("text")
+    };
+    let now: String = tables(Command::new(std::env::current_exe().expect("this program")));
+    if now.is_empty() {
         return;
     }
-    let no_peers =
-        ["boost", "glibc", "mimalloc", "jemalloc"].map(|peer| format!("--without={peer}"));
-    let output = benchmark(revision, workers)
-        .args(["--bench", slowest::SECTION])
-        .args(no_peers)
-        .output();
-    let table = String::from_utf8(output.expect("a benchmark").stdout).expect("text");
-    let heading: String = format!("{} against {revision}", slowest::SECTION);
-    print_heading(&heading, "Calls", &["µs", "µs then", "Ratio"]);
-    for (title, now) in times {
-        let cell = table.split_once(&format!("| {title} | "));
-        if let Some(then) = cell.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()) {
-            print_line(title, &[figure(now), figure(then), ratio(now, then)]);
+    options.note_a_match();
+    if options.list {
+        return print!("{now}");
+    }
+    let then: String = tables(benchmark(revision, workers));
+    for heading in then.lines().filter_map(|line| line.strip_prefix("### ")) {
+        println!("\n### {heading}: today / {revision} (ratio)\n");
+        for (now, then) in table(&now, heading).zip(table(&then, heading)) {
+            println!("{}", side_by_side(now, then));
         }
     }
 }

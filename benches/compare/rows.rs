@@ -89,8 +89,10 @@ pub fn sections() -> Vec<Section> {
             "SingletonPool",
             nodes(&["SingletonPool", "boost::singleton_pool"]),
         ),
+        section("SingletonBox", singleton_box()),
         section("Allocators on nodes", allocators_on_nodes()),
         section("Allocators on the traces", allocators_on_traces()),
+        section("30 passes that write all they take", passes()),
         section("Vectors", vectors()),
         Section {
             unit: ("ms", 1e6),
@@ -243,6 +245,29 @@ fn nodes(contestants: &[&'static str]) -> Vec<Row> {
     ]
 }
 
+fn singleton_box() -> Vec<Row> {
+    let dropped = |(count, live): (&str, u32)| {
+        let work = move || Work::batch(live, Order::Random);
+        Row::new(
+            format!("{count} dropped at random"),
+            work,
+            &["SingletonBox", "Box"],
+        )
+    };
+    let counts = [
+        ("10,000", LIVE),
+        ("100,000", 10 * LIVE),
+        ("1,000,000", MILLION),
+    ];
+    let mut rows: Vec<Row> = counts.map(dropped).into();
+    rows.push(Row::new(
+        "100,000 pools with one value each",
+        || Work::counted("pools", 10 * LIVE),
+        &["SingletonBox"],
+    ));
+    rows
+}
+
 fn allocators_on_nodes() -> Vec<Row> {
     nodes(&[
         "TwoLevelAllocator",
@@ -265,17 +290,41 @@ fn allocators_on_traces() -> Vec<Row> {
     ])
 }
 
+/// These rows are for their memory.
+fn passes() -> Vec<Row> {
+    let all = [
+        "FastPoolAllocator",
+        "PoolAllocator",
+        "TwoLevelAllocator",
+        "System",
+    ];
+    TRACES
+        .map(|(title, file)| Row::new(title, move || Work::trace_passes(file), &all))
+        .into()
+}
+
 fn vectors() -> Vec<Row> {
     if !cfg!(feature = "allocator-api2") {
         eprintln!("Leaving out the vectors; add --features allocator-api2");
         return Vec::new();
     }
-    let work = || Work::counted("pushes", MILLION);
-    vec![Row::new(
-        "1,000,000 pushes",
-        work,
-        &["PoolAllocator", "&MemoryPool", "System"],
-    )]
+    let all = ["PoolAllocator", "&MemoryPool", "System"];
+    let short = |title: &str, shape: &'static str| {
+        Row::new(
+            format!("10,000 of 1 to 64 numbers, {title}"),
+            move || Work::vectors(shape, LIVE, 64),
+            &["PoolAllocator", "System"],
+        )
+    };
+    vec![
+        Row::new(
+            "1,000,000 pushes",
+            || Work::counted("pushes", MILLION),
+            &all,
+        ),
+        short("growing in turn", "pushes in turn"),
+        short("replaced at random", "pushes anew"),
+    ]
 }
 
 fn whole_programs() -> Vec<Row> {

@@ -2,28 +2,30 @@
 
 use std::hint::black_box;
 use std::ptr::NonNull;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use segpool::Pool;
 
 use crate::options::Options;
 use crate::random::Random;
 use crate::report::{figure, print_heading, print_line};
+use crate::turns::{best_of_each, in_turns};
 use crate::work::{Order, Work, permutation};
 
-pub const SECTION: &str = "Slowest call";
+const SECTION: &str = "Slowest call";
 const LIVE: u32 = 1_000_000;
 /// A scenario makes the same calls each time. Each call's best time leaves out interruptions.
 const REPEATS: usize = 5;
 
+/// Has the microseconds of each call.
 #[derive(Default)]
-struct Stopwatch(Vec<Duration>);
+struct Stopwatch(Vec<f64>);
 
 impl Stopwatch {
     fn time<R>(&mut self, call: impl FnOnce() -> R) -> R {
         let start: Instant = Instant::now();
         let result: R = black_box(call());
-        self.0.push(start.elapsed());
+        self.0.push(start.elapsed().as_secs_f64() * 1e6);
         result
     }
 
@@ -93,6 +95,7 @@ fn replaced_runs(watch: &mut Stopwatch) {
 }
 
 /// Takes runs of 1 to 32 chunks, frees them at random, and takes them again.
+#[cfg(not(lacks = "malloc_run"))]
 fn plain_runs(watch: &mut Stopwatch) {
     let (mut pool, mut random): (Pool, Random) = (Pool::new(32), Random::new());
     let take = |_| {
@@ -113,10 +116,9 @@ fn plain_runs(watch: &mut Stopwatch) {
     }
 }
 
-/// The title and the slowest call's microseconds, for each scenario that is selected.
-pub fn times(options: &Options) -> Vec<(&'static str, f64)> {
+pub fn report(options: &Options) {
     type Scenario = fn(&mut Stopwatch);
-    let scenarios: [(&str, Scenario); 8] = [
+    let mut scenarios: Vec<(&str, Scenario)> = vec![
         ("`malloc`, growing to 1,000,000 chunks", growing),
         ("`malloc`, the same after `reserve`", reserved),
         ("`ordered_free`, 500,000 at random", ordered_frees),
@@ -130,34 +132,24 @@ pub fn times(options: &Options) -> Vec<(&'static str, f64)> {
             "100,000 runs taken and replaced at random, after `reserve`",
             replaced_runs,
         ),
+        #[cfg(not(lacks = "malloc_run"))]
         (
             "1,000,000 `free_run` at random, then as many `malloc_run`",
             plain_runs,
         ),
     ];
-    let slowest = |scenario: Scenario| {
-        let times = (0..REPEATS).map(|_| {
+    scenarios.retain(|(title, _)| options.select(&format!("{SECTION}: {title}")));
+    if !scenarios.is_empty() {
+        print_heading(SECTION, "Calls", &["Slowest, µs"]);
+    }
+    // One at a time, since a scenario's samples take up to 80 MB.
+    for (title, scenario) in scenarios {
+        let samples = in_turns(REPEATS, &mut [scenario], |scenario| {
             let mut watch: Stopwatch = Stopwatch::default();
             scenario(&mut watch);
             watch.0
         });
-        let best =
-            times.reduce(|best, next| best.into_iter().zip(next).map(|(a, b)| a.min(b)).collect());
-        best.into_iter().flatten().max().unwrap_or_default()
-    };
-    scenarios
-        .into_iter()
-        .filter(|(title, _)| options.select(&format!("{SECTION}: {title}")))
-        .map(|(title, scenario)| (title, slowest(scenario).as_secs_f64() * 1e6))
-        .collect()
-}
-
-pub fn report(options: &Options) {
-    let times = times(options);
-    if !times.is_empty() {
-        print_heading(SECTION, "Calls", &["Slowest, µs"]);
-    }
-    for (title, microseconds) in times {
-        print_line(title, &[figure(microseconds)]);
+        let slowest: f64 = best_of_each(&samples[0]).into_iter().fold(0.0, f64::max);
+        print_line(title, &[figure(slowest)]);
     }
 }

@@ -9,6 +9,7 @@ use segpool::{Pool, SingletonBox, SingletonPool};
 use crate::options::Options;
 use crate::random::Random;
 use crate::report::{figure, print_heading, print_line, ratio};
+use crate::turns::{best_of_each, in_turns};
 use crate::work::{Order, permutation};
 use crate::worker::protocol::timed;
 
@@ -135,12 +136,13 @@ pub fn report(options: &Options) {
             &["The frees, µs", "The next call, µs", "Ratio"],
         );
     }
-    for (title, scenario) in scenarios {
-        let times = (0..options.launches.min(MOST_REPEATS)).map(|_| scenario.times());
-        let best = times.reduce(|[a, b], [c, d]| [a.min(c), b.min(d)]);
-        let [frees, next] = best
-            .unwrap_or_default()
-            .map(|time| time.as_secs_f64() * 1e6);
+    let turns: usize = options.launches.min(MOST_REPEATS);
+    let samples = in_turns(turns, &mut scenarios, |(_, scenario)| {
+        scenario.times().map(|time| time.as_secs_f64() * 1e6)
+    });
+    for ((title, _), samples) in scenarios.iter().zip(samples) {
+        let best: Vec<f64> = best_of_each(&samples);
+        let (frees, next) = (best[0], best[1]);
         print_line(title, &[figure(frees), figure(next), ratio(next, frees)]);
     }
 }

@@ -107,14 +107,6 @@ impl Work {
         }
     }
 
-    /// The same work with one round over and over, which is all that the workers of 0.1.0 can do.
-    pub fn repeating(mut self) -> Self {
-        if self.shape == "churn" {
-            self.shape = "script";
-        }
-        self
-    }
-
     /// Takes 3,038 KiB for a frame and keeps 20 to 200 of them; holds 30 frames, oldest out first.
     pub fn video_frames() -> Self {
         let mut random: Random = Random::new();
@@ -146,6 +138,24 @@ impl Work {
         let left = (0..).zip(live).filter(|&(_, live)| live);
         round.extend(left.map(|(slot, _)| [slot, 0]));
         Self::script(&[], &round)
+    }
+
+    /// Like `trace`, for a set number of passes that write to every byte they take.
+    pub fn trace_passes(file: &[u8]) -> Self {
+        Self {
+            shape: "passes",
+            ..Self::trace(file)
+        }
+    }
+
+    /// `count` vectors, to be pushed to lengths of 1 to `longest`. The time is for each vector.
+    pub fn vectors(shape: &'static str, count: u32, longest: u32) -> Self {
+        let mut random: Random = Random::new();
+        Self {
+            shape,
+            numbers: (0..count).map(|_| 1 + random.below(longest)).collect(),
+            operations: count as usize,
+        }
     }
 
     /// A script that runs once and writes to every byte that it takes.

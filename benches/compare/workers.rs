@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::options::Options;
-use crate::recipes::Recipe;
+use crate::recipes::{LIBRARIES, Recipe};
 
 pub struct Workers<'a> {
     pub launches: usize,
@@ -23,7 +23,7 @@ fn recipe(contestant: &str) -> Option<Recipe> {
     if let Some((revision, _)) = contestant.rsplit_once('@') {
         return Some(Recipe::Revision(revision.into()));
     }
-    let library: Option<&str> = ["boost", "glibc", "mimalloc", "jemalloc"]
+    let library: Option<&str> = LIBRARIES
         .into_iter()
         .find(|library| contestant.starts_with(library));
     match library {

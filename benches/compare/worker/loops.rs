@@ -35,6 +35,26 @@ pub trait Runs {
     unsafe fn shrink(&mut self, start: NonNull<u8>, bytes: usize, kept: usize) -> NonNull<u8>;
 }
 
+/// Writes to every byte that it takes, so that all of it is resident.
+pub struct Filling<R>(pub R);
+
+impl<R: Runs> Runs for Filling<R> {
+    fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {
+        // SAFETY: they have just been taken.
+        (self.0.take(bytes)).inspect(|start| unsafe { start.write_bytes(1, bytes) })
+    }
+
+    unsafe fn give(&mut self, start: NonNull<u8>, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.give(start, bytes) }
+    }
+
+    unsafe fn shrink(&mut self, start: NonNull<u8>, bytes: usize, kept: usize) -> NonNull<u8> {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.shrink(start, bytes, kept) }
+    }
+}
+
 /// Makes the compiler assume that anything may have read or written memory through `pointer`.
 /// Unlike `black_box` it costs no store, which matches the C++ side.
 #[inline(always)]

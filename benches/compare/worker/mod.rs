@@ -1,5 +1,6 @@
 //! The Rust contestants. `process` describes the protocol.
 
+#[cfg(not(lacks = "RunBuf"))]
 mod buffers;
 pub mod loops;
 pub mod protocol;
@@ -17,7 +18,9 @@ use std::hint::black_box;
 use loops::{serve_chunks, serve_runs};
 use protocol::{read_numbers, ready, serve_each};
 use segpool::Pool;
-use untyped::{Ordered, OrderedRuns, Plain, PlainRuns};
+#[cfg(not(lacks = "malloc_run"))]
+use untyped::PlainRuns;
+use untyped::{Ordered, OrderedRuns, Plain};
 
 pub fn serve(contestant: &str, shape: &str) {
     let numbers: Vec<u32> = read_numbers();
@@ -33,18 +36,22 @@ pub fn serve(contestant: &str, shape: &str) {
         "Pool/16" => serve_runs(OrderedRuns::<16>(pool(16, 0)), shape, &numbers),
         "Pool/32" => serve_runs(OrderedRuns::<32>(pool(32, 0)), shape, &numbers),
         "Pool/1024" => serve_runs(OrderedRuns::<1024>(pool(1024, 0)), shape, &numbers),
+        #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/16" => serve_runs(PlainRuns::<16>(pool(16, 0)), shape, &numbers),
+        #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/32" => serve_runs(PlainRuns::<32>(pool(32, 0)), shape, &numbers),
+        #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/1024" => serve_runs(PlainRuns::<1024>(pool(1024, 0)), shape, &numbers),
+        #[cfg(not(lacks = "RunBuf"))]
         "RunBuf" => buffers::serve_run_buf(shape, &numbers),
+        #[cfg(not(lacks = "RunBuf"))]
         "Vec" => buffers::serve_vec(shape, &numbers),
         "rlsf" if shape == "batch" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
         "rlsf" => serve_runs(tlsf::Heap::new(), shape, &numbers),
         #[cfg(feature = "allocator-api2")]
-        _ if shape == "pushes" => pushes::serve(contestant, numbers[0].into()),
-        "SingletonPool" | "PoolAllocator" | "FastPoolAllocator" | "TwoLevelAllocator" => {
-            shared::serve(contestant, shape, &numbers)
-        }
+        _ if shape.starts_with("pushes") => pushes::serve(contestant, shape, &numbers),
+        "SingletonPool" | "PoolAllocator" | "FastPoolAllocator" | "TwoLevelAllocator"
+        | "System" => shared::serve(contestant, shape, &numbers),
         _ if shape == "stack" => stack::serve(contestant, numbers[0].into()),
         _ => typed::serve(contestant, shape, &numbers),
     }

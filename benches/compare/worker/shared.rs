@@ -1,11 +1,11 @@
 //! The shared pools and allocators as contestants.
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 
 use segpool::{FastPoolAllocator, PoolAllocator, SingletonPool, TwoLevelAllocator};
 
-use super::loops::{Chunks, Runs, serve_runs, written};
+use super::loops::{Chunks, Filling, Runs, serve_runs, written};
 use super::threads::serve_threads;
 
 /// An allocator that any thread can name.
@@ -54,6 +54,13 @@ shared!(
     Self::new().dealloc(start.as_ptr(), layout)
 );
 
+shared!(
+    System,
+    // SAFETY: no size here is 0.
+    |start, layout| NonNull::new(unsafe { Self.alloc(layout) }),
+    Self.dealloc(start.as_ptr(), layout)
+);
+
 #[derive(Default)]
 struct Via<A>(A);
 
@@ -93,6 +100,7 @@ impl<A: Shared> Chunks for Via<A> {
 fn serve_one<A: Shared>(shape: &str, numbers: &[u32]) {
     match shape {
         "script" => serve_runs(Via::<A>::default(), shape, numbers),
+        "passes" => serve_runs(Filling(Via::<A>::default()), shape, numbers),
         _ => serve_threads::<Via<A>>(shape, numbers),
     }
 }
@@ -103,6 +111,7 @@ pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
         "PoolAllocator" => serve_one::<PoolAllocator>(shape, numbers),
         "FastPoolAllocator" => serve_one::<FastPoolAllocator>(shape, numbers),
         "TwoLevelAllocator" => serve_one::<TwoLevelAllocator>(shape, numbers),
+        "System" => serve_one::<System>(shape, numbers),
         _ => panic!("no contestant {contestant}"),
     }
 }

@@ -1,10 +1,12 @@
 //! The typed pools and their Rust peers, holding 32-byte values.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
-use segpool::{MemoryPool, ObjectPool};
+use segpool::{MemoryPool, ObjectPool, SingletonBox, SingletonPool};
 
 use super::loops::{Chunks, escape, serve_chunks};
+use super::protocol::{ready, serve_each};
 
 type Value = [u64; 4];
 
@@ -63,6 +65,11 @@ impl Chunks for bumpalo::Bump {
     }
 }
 
+/// A value that keeps a pool of its own alive, as a connection might.
+fn in_its_own_pool(value: Value) -> SingletonBox<Value, Arc<SingletonPool>> {
+    SingletonBox::new_in(value, Arc::new(SingletonPool::new(size_of::<Value>())))
+}
+
 pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
     match contestant {
         "ObjectPool" => {
@@ -72,6 +79,19 @@ pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
         "MemoryPool" => {
             let pool: MemoryPool<Value> = MemoryPool::new();
             serve_chunks(Boxes(|value| pool.new_element(value)), shape, numbers);
+        }
+        "SingletonBox" if shape == "pools" => {
+            let values = || (0..numbers[0]).map(|tag| in_its_own_pool([tag.into(); 4]));
+            ready();
+            serve_each(|| escape(Vec::from_iter(values()).as_ptr()));
+        }
+        "SingletonBox" => {
+            static POOL: SingletonPool = SingletonPool::new(size_of::<Value>());
+            serve_chunks(
+                Boxes(|value| SingletonBox::new_in(value, &POOL)),
+                shape,
+                numbers,
+            );
         }
         "shared_arena" => {
             let pool: shared_arena::Pool<Value> = shared_arena::Pool::new();
