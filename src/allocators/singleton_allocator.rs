@@ -37,7 +37,7 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
                 chunks_for(runs, new.size()),
             );
             // SAFETY: the caller's promise.
-            unsafe { runs.realloc_chunks(held.start, length, new_length, new.align()) }.into()
+            unsafe { runs.realloc_collection(held.start, length, new_length, new.align()) }.into()
         })
     }
 }

@@ -95,7 +95,9 @@ impl Runs {
         self.countdown.note_freed(bytes.saturating_sub(new.size()));
         let (length, new_length) = (bytes.div_ceil(RUN_CHUNK), new.size().div_ceil(RUN_CHUNK));
         // SAFETY: the caller's promise.
-        self.growing(|pool| unsafe { pool.realloc_chunks(start, length, new_length, new.align()) })
+        self.growing(|pool| unsafe {
+            pool.realloc_collection(start, length, new_length, new.align())
+        })
     }
 
     /// The block's own pointer to a run. Checked builds report a fault unless it is in use.

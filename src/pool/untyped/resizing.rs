@@ -6,6 +6,11 @@ use super::Pool;
 use crate::UserAllocator;
 use crate::pool::ChunkPool;
 
+/// The most bytes that are quicker to copy than to find a good place for.
+const QUICK_TO_COPY: usize = 1024;
+/// With fewer runs on the lists than this, settling them is no great loss.
+const FEW_LISTED: usize = 8;
+
 /// # Resizing a run
 impl<A: UserAllocator> Pool<A> {
     /// Makes a run of `n` elements one of `new_n` without moving it, and says whether it could.
@@ -132,6 +137,42 @@ impl<A: UserAllocator> Pool<A> {
         // SAFETY: the caller goes on with `moved`.
         unsafe { self.insert_run(first, length) };
         Some(moved)
+    }
+
+    /// Like `realloc_chunks`, for a collection, which cares more for speed than for staying in place.
+    ///
+    /// Growing in place needs the lists settled, as a listed neighbour looks used. Many short vectors
+    /// would keep them empty that way. So a short run that grows by half or more, which keeps its
+    /// copying linear, is treated as a new run and a freed one.
+    ///
+    /// # Safety
+    /// As for `realloc_chunks`.
+    #[inline]
+    #[cfg_attr(not(all(feature = "alloc", target_has_atomic = "8")), allow(dead_code))]
+    pub(crate) unsafe fn realloc_collection(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        new_length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        let bytes = length * self.alloc_size();
+        let short = (1..=QUICK_TO_COPY).contains(&bytes) && new_length > length + length / 2;
+        if short && align <= self.align() && self.lists.len() >= FEW_LISTED {
+            self.chunks.expect_in_use(first, length);
+            if let Some(moved) = self
+                .take_listed(new_length)
+                .or_else(|| self.take_unlisted(new_length))
+            {
+                // SAFETY: both runs are in use, so they are apart, and the new one is longer.
+                unsafe { moved.copy_from_nonoverlapping(first, bytes) };
+                // SAFETY: the caller goes on with `moved`.
+                unsafe { self.give_chunks(first, length) };
+                return Some(moved);
+            }
+        }
+        // SAFETY: the same contract.
+        unsafe { self.realloc_chunks(first, length, new_length, align) }
     }
 
     /// Takes `length` chunks from a new block with room for them to double, which keeps the copying

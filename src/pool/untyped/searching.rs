@@ -51,6 +51,11 @@ impl<A: UserAllocator> Pool<A> {
         if !self.chunks.could_hold(length) {
             return None;
         }
+        // Scattered chunks would each need a search for a stretch, where the cursor reads off 64 at
+        // a time. But it would not spare the blocks of long runs.
+        if length == 1 && self.long_blocks == 0 {
+            return self.malloc_within_capacity();
+        }
         if length > self.lists.longest() && self.source.fixed_room().is_none() {
             self.lists.note_long_request(length);
         }
