@@ -102,7 +102,7 @@ impl SimpleSegregatedStorage {
             // SAFETY: the chunk lies inside `block`.
             let chunk: NonNull<u8> = unsafe { block.add(index * self.alloc_size) };
             // SAFETY: the caller lets us write it, and the stride keeps it aligned.
-            unsafe { self.set_link(chunk, next) };
+            unsafe { self.links.write(chunk, next) };
             Some(chunk)
         })
     }
@@ -136,8 +136,8 @@ impl SimpleSegregatedStorage {
     #[inline]
     pub fn malloc(&mut self) -> Option<NonNull<u8>> {
         let chunk: NonNull<u8> = self.first?;
-        // SAFETY: `chunk` is listed.
-        self.first = unsafe { self.link(chunk) };
+        // SAFETY: `chunk` is listed, so by the invariant on `first` it starts with a link.
+        self.first = unsafe { self.links.read(chunk) };
         Some(chunk)
     }
 
@@ -146,7 +146,7 @@ impl SimpleSegregatedStorage {
     pub fn malloc_n(&mut self, chunks: usize) -> Option<NonNull<u8>> {
         let (before, start, last) = self.first_fit(chunks)?;
         // SAFETY: `last` is listed.
-        let after: Link = unsafe { self.link(last) };
+        let after: Link = unsafe { self.links.read(last) };
         // SAFETY: `before` is listed, and so is the chain at `after`.
         unsafe { self.set_successor(before, after) };
         Some(start)
@@ -160,7 +160,7 @@ impl SimpleSegregatedStorage {
     #[inline]
     pub unsafe fn free(&mut self, chunk: NonNull<u8>) {
         // SAFETY: the caller hands the chunk over, which upholds the invariant on `first`.
-        unsafe { self.set_link(chunk, self.first) };
+        unsafe { self.links.write(chunk, self.first) };
         self.first = Some(chunk);
     }
 
@@ -204,7 +204,7 @@ impl SimpleSegregatedStorage {
         from_fn(move || {
             let chunk: NonNull<u8> = next?;
             // SAFETY: every chunk reached is listed, and the borrow keeps it so.
-            next = unsafe { self.link(chunk) };
+            next = unsafe { self.links.read(chunk) };
             Some((chunk, next))
         })
     }
@@ -239,7 +239,7 @@ impl SimpleSegregatedStorage {
     /// `previous` is listed, and `block` is as `add_block` requires.
     unsafe fn splice(&mut self, previous: Link, block: NonNull<u8>, bytes: usize) {
         // SAFETY: `previous` is listed.
-        let after: Link = previous.map_or(self.first, |chunk| unsafe { self.link(chunk) });
+        let after: Link = previous.map_or(self.first, |chunk| unsafe { self.links.read(chunk) });
         // SAFETY: the block is ours to write.
         let chain: Link = unsafe { self.segregate(block, bytes, after) };
         // SAFETY: `previous` is listed, and the chain is ours and fully linked.
@@ -253,25 +253,9 @@ impl SimpleSegregatedStorage {
     unsafe fn set_successor(&mut self, previous: Link, chain: Link) {
         match previous {
             // SAFETY: a listed chunk is ours to write, by the invariant on `first`.
-            Some(chunk) => unsafe { self.set_link(chunk, chain) },
+            Some(chunk) => unsafe { self.links.write(chunk, chain) },
             None => self.first = chain,
         }
-    }
-
-    /// # Safety
-    /// `chunk` is listed.
-    #[inline]
-    unsafe fn link(&self, chunk: NonNull<u8>) -> Link {
-        // SAFETY: by the invariant on `first` it starts with a link.
-        unsafe { self.links.read(chunk) }
-    }
-
-    /// # Safety
-    /// `chunk` is aligned for a link and ours to write.
-    #[inline]
-    unsafe fn set_link(&self, chunk: NonNull<u8>, next: Link) {
-        // SAFETY: the caller's promise.
-        unsafe { self.links.write(chunk, next) }
     }
 }
 
