@@ -88,7 +88,7 @@ pub fn report_rows(revision: &str, sections: &[Section], workers: &Workers) {
 
 /// The number that a table's cell starts with.
 fn leading_number(cell: &str) -> Option<f64> {
-    cell.split([' ', '%']).next()?.parse().ok()
+    cell.trim().split([' ', '%']).next()?.parse().ok()
 }
 
 /// The lines of the table under `heading`, or none.
@@ -101,12 +101,12 @@ fn table<'a>(tables: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
 /// `now`, with each figure followed by the one in the same cell of `then`.
 fn side_by_side(now: &str, then: &str) -> String {
     let cell = |(now, then): (&str, &str)| match (leading_number(now), leading_number(then)) {
-        (Some(now), Some(then)) => format!("{now} / {then} ({})", ratio(now, then)),
+        (Some(now), Some(then)) => format!(" {now} / {then} ({}) ", ratio(now, then)),
         _ => now.into(),
     };
-    let mut cells = now.split(" | ").zip(then.split(" | "));
-    let title: String = cells.next().unwrap_or_default().0.into();
-    Vec::from_iter([title].into_iter().chain(cells.map(cell))).join(" | ")
+    let mut cells = now.split('|').zip(then.split('|')).skip(1);
+    let (title, _) = cells.next().unwrap_or_default();
+    format!("|{title}|{}", Vec::from_iter(cells.map(cell)).join("|"))
 }
 
 /// Each side prints these tables by itself, one after the other. A row that the revision lacks is
