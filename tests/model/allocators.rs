@@ -57,6 +57,13 @@ pub enum Op {
         keep_align: bool,
     },
     Free(usize),
+    /// Enough allocations of one size to empty a thread cache's bin several times.
+    AllocateMany {
+        layout: Layout,
+        count: usize,
+    },
+    /// Frees one in so many of all that are live, which overflows the bins.
+    FreeOneIn(usize),
     Release,
     Trim,
     Refuse(usize),
@@ -75,14 +82,19 @@ impl Decode for Op {
             usize::from(a ^ c),
         );
         match kind % 32 {
-            0..=11 => Self::Allocate { layout, zeroed },
+            0 => Self::AllocateMany {
+                layout: Layout::from_size_align(size % 2048, align.min(16)).unwrap(),
+                count: if cfg!(miri) { 8 } else { usize::from(a ^ c) },
+            },
+            1..=11 => Self::Allocate { layout, zeroed },
             12..=21 => Self::Resize {
                 nth,
                 layout,
                 zeroed,
                 keep_align: kind & 0x40 != 0,
             },
-            22..=29 => Self::Free(nth),
+            22..=28 => Self::Free(nth),
+            29 => Self::FreeOneIn(1 + nth % 3),
             30 if zeroed => Self::Trim,
             30 => Self::Release,
             _ => Self::Refuse(nth % 16),
@@ -200,6 +212,14 @@ fn drive(
             }
             Op::Free(nth) if !live.is_empty() => free(live.swap_remove(nth % live.len())),
             Op::Resize { .. } | Op::Free(_) => {}
+            Op::AllocateMany { layout, count } => {
+                let granted = (0..count).filter_map(|_| accept(allocator.allocate(layout), layout));
+                live.extend(granted.map(|start| filled(start, layout)));
+            }
+            Op::FreeOneIn(step) => (0..live.len())
+                .rev()
+                .step_by(step)
+                .for_each(|nth| free(live.swap_remove(nth))),
             Op::Release => _ = settle(),
             Op::Trim => trim(),
             Op::Refuse(count) => source.refuse_next(count),
