@@ -5,8 +5,9 @@ root=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/segpool
 host=$(rustc -vV | sed -n 's/^host: //p')
 
-# 0.1.0, whose programs must keep working.
-release=316263f
+# The revisions of 0.1.0 and 0.2.0, whose programs must keep working.
+releases=(316263f b2a338f)
+last_release=${releases[-1]}
 
 # Reports still name functions. For line numbers, set this to line-tables-only.
 export CARGO_PROFILE_DEV_DEBUG=${CARGO_PROFILE_DEV_DEBUG:-false} CARGO_INCREMENTAL=0
@@ -25,7 +26,7 @@ without_scale=(-- --skip scale)
 # Every feature but `checked` and `valgrind`, which change the code that is tested.
 integrations=(--features allocator-api2,bytes,critical-section)
 
-# .ci/run installs ahead what any line that starts with this call names.
+# `run_lanes` installs ahead what any line that starts with this call names.
 need_debian() {
   dpkg -s "$@" >/dev/null 2>&1 && return
   local as_root=()
@@ -52,29 +53,26 @@ use_unstable_rust() {
   export RUSTC_BOOTSTRAP=1
 }
 
-# enter_lean_package NAME: moves to target/NAME, a view of this package without the
-# dev-dependencies that only the benchmark uses. Cargo would build them all for any test.
-enter_lean_package() {
-  local view=$root/target/$1 used
-  mkdir -p "$view"
-  ln -sf "$root"/{build.rs,README.md,benches,docs,examples,src,tests} "$view"
-  cp Cargo.lock "$view"
-  used=$(grep -rhoE --include='*.rs' --include='*.md' '\w+::' README.md docs examples src tests | sort -u)
+# Prints this folder's manifest as a workspace of its own, without the dev-dependencies that only the
+# benchmark uses. Cargo would build them all for any test.
+lean_manifest() {
+  local used
+  used=$(grep -rhoE --include='*.rs' --include='*.md' '\w+::' "$root"/{README.md,docs,src} examples tests | sort -u)
   awk -v used=" ${used//$'\n'/ } " '
     /^\[/ { among_dev = /dev-dependencies\]/; print; next }
     { name = $1; gsub("-", "_", name) }
     !among_dev || index(used, " " name ":: ")
-    END { print "[workspace]" }' Cargo.toml >"$view/Cargo.toml"
-  cd "$view"
+    END { print "[workspace]" }' Cargo.toml
 }
 
-# The names of the integration test binaries, or only of those whose source matches a pattern.
-test_binaries() {
-  local file
-  for file in tests/*.rs tests/*/main.rs; do
-    file=${file%/main.rs}
-    if grep -rqE "${1:-}" "$file"; then basename "$file" .rs; fi
-  done
+# enter_lean_package NAME: moves to target/NAME, a view of this package with that manifest.
+enter_lean_package() {
+  local view=$root/target/$1
+  mkdir -p "$view"
+  ln -sf "$root"/{build.rs,README.md,benches,docs,examples,src,tests} "$view"
+  cp Cargo.lock "$view"
+  lean_manifest >"$view/Cargo.toml"
+  cd "$view"
 }
 
 example_names() {
