@@ -18,9 +18,7 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
 
     #[inline]
     unsafe fn take(&self, _: Route, layout: Layout) -> Option<NonNull<u8>> {
-        self.manage(|runs| {
-            runs.take_aligned_chunks(chunks_for(runs, layout.size()), layout.align())
-        })
+        self.with(|runs| runs.take_aligned_chunks(chunks_for(runs, layout.size()), layout.align()))
     }
 
     #[inline]
@@ -31,7 +29,7 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
 
     #[inline]
     unsafe fn resize(&self, held: Held, new: Layout, _: Change) -> Resized {
-        self.manage(|runs| {
+        self.with(|runs| {
             let (length, new_length) = (
                 chunks_for(runs, held.layout.size()),
                 chunks_for(runs, new.size()),

@@ -113,7 +113,7 @@ impl RunLists {
     }
 
     /// The number of listed runs.
-    pub(super) fn len(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.tally / ONE_RUN
     }
 
@@ -180,7 +180,7 @@ impl RunLists {
             unsafe { list.restore(first, left) };
         }
         let mut length = 0;
-        while self.len() > 0 && length < self.longest() {
+        while self.count() > 0 && length < self.longest() {
             length += 1;
             while let Some(first) = self.pop(length) {
                 // SAFETY: likewise.
@@ -191,7 +191,7 @@ impl RunLists {
 
     /// Drops every run, for a pool that is about to count all its chunks as free.
     pub(super) fn forget(&mut self) {
-        if self.len() > 0 {
+        if self.count() > 0 {
             self.heads_mut().fill(None);
         }
         (self.tally, self.stretch.1) = (0, 0);
@@ -212,7 +212,7 @@ impl RunLists {
 
     /// The listed runs and the stretch.
     pub(super) fn runs(&self) -> impl Iterator<Item = Run> {
-        let listed = self.entries().take(self.len()).map(|(run, _)| run);
+        let listed = self.entries().take(self.count()).map(|(run, _)| run);
         listed.chain(Some(self.stretch).filter(|stretch| stretch.1 > 0))
     }
 
@@ -220,7 +220,7 @@ impl RunLists {
     fn expect_sound_links(&self, list: &FreeList) {
         let mut entries = self.entries().enumerate();
         report_if_broken(entries.find_map(|(position, ((first, _), link))| {
-            (position >= self.len() || !list.is_sound(link)).then_some(first)
+            (position >= self.count() || !list.is_sound(link)).then_some(first)
         }));
     }
 

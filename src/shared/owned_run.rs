@@ -52,7 +52,7 @@ impl<P: SingletonRef> OwnedRun<P> {
         if bytes >= self.capacity {
             return;
         }
-        self.pool.pool().manage(|runs| {
+        self.pool.pool().with(|runs| {
             let chunks: usize = chunks_for(runs, self.capacity);
             if bytes == 0 {
                 // SAFETY: the invariant on `start`, which is mended next.
@@ -107,7 +107,7 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
             (self.start, self.capacity) = pool.take_run(layout).ok_or(OutOfMemory(()))?;
             return Ok(());
         }
-        pool.manage(|runs| {
+        pool.with(|runs| {
             let held: usize = chunks_for(runs, self.capacity);
             let chunks: usize = chunks_for(runs, layout.size()).max(held);
             // SAFETY: the invariant on `start`, which is mended next.

@@ -127,7 +127,7 @@ macro_rules! locked {
         $(#[$attribute])*
         #[inline]
         pub fn $name(&self, $($argument: $type),*) $(-> $result)? {
-            self.manage(|pool| pool.$name($($argument),*))
+            self.with(|pool| pool.$name($($argument),*))
         }
     )*};
 }
@@ -171,21 +171,15 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     #[inline]
-    fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         // The lock is released before the panic, whose hook may call the pool.
         or_panic(self.state.with(|state| state.pool().map(action)))
-    }
-
-    /// Runs `action` on the pool, under the lock.
-    #[inline]
-    pub(crate) fn manage<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        self.with(action)
     }
 
     /// Takes a run for a handle, and says how many bytes it has.
     #[inline(always)]
     pub(super) fn take_run(&self, layout: Layout) -> Option<(NonNull<u8>, usize)> {
-        self.manage(|runs| {
+        self.with(|runs| {
             let chunks: usize = chunks_for(runs, layout.size());
             let start: NonNull<u8> = runs.take_aligned_chunks(chunks, layout.align())?;
             Some((start, chunks * runs.alloc_size()))
@@ -296,7 +290,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         new_n: usize,
     ) -> Option<NonNull<u8>> {
         // SAFETY: the caller's promise.
-        self.manage(|pool| unsafe { pool.realloc_run(run, n, new_n) })
+        self.with(|pool| unsafe { pool.realloc_run(run, n, new_n) })
     }
 
     /// [`Pool::set_next_size`], under the lock.
@@ -314,7 +308,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// No chunk that is in use is used or freed afterwards, by any thread, box or buffer. None
     /// holds a pinned value.
     pub unsafe fn purge_memory(&self) -> bool {
-        self.manage(Pool::purge_memory)
+        self.with(Pool::purge_memory)
     }
 
     /// [`Pool::reset`], under the lock.
@@ -322,21 +316,21 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// # Safety
     /// As for [`purge_memory`](Self::purge_memory).
     pub unsafe fn reset(&self) {
-        self.manage(Pool::reset);
+        self.with(Pool::reset);
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
         let mut last: usize = 0;
         from_fn(move || {
-            self.manage(|runs| runs.settled().chunk_above(last))
+            self.with(|runs| runs.settled().chunk_above(last))
                 .inspect(|chunk| last = chunk.addr().get())
         })
     }
 
     /// Calls `action` with the block source, under the lock; it must not call this pool. O(1).
     pub fn inspect_allocator<R>(&self, action: impl FnOnce(&A) -> R) -> R {
-        self.manage(|pool| action(pool.allocator()))
+        self.with(|pool| action(pool.allocator()))
     }
 }
 

@@ -66,7 +66,7 @@ impl<A: UserAllocator> Pool<A> {
     /// refused does it try every free run that is long enough.
     ///
     /// Until then it is logarithmic + n/64, and that again for each block it passes over because
-    /// none of the block's chunks is so aligned. No block is passed over if [`PoolConfig::align`]
+    /// none of the block's chunks is so aligned. No block is passed over if [`PoolConfig::align`](crate::PoolConfig::align)
     /// is at least `align`, or is the largest power of two that divides the chunk size.
     #[must_use = "the run stays in use until it is freed"]
     pub fn ordered_malloc_n_aligned(&mut self, n: usize, align: usize) -> Option<NonNull<u8>> {

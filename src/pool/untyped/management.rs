@@ -45,7 +45,7 @@ impl<A: UserAllocator> Pool<A> {
     /// free pages in the other blocks to [`UserAllocator::discard`]. Returns the bytes that were
     /// released or discarded.
     ///
-    /// On Linux, [`Heap`] gives such pages back to the system, so a few survivors no longer keep a
+    /// On Linux, [`Heap`](crate::Heap) gives such pages back to the system, so a few survivors no longer keep a
     /// whole block resident. They still count as held, and their chunks are handed out as before.
     ///
     /// It visits only the blocks that have gained a free chunk since the last time, and is logarithmic

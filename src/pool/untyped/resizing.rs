@@ -117,10 +117,9 @@ impl<A: UserAllocator> Pool<A> {
             if found.is_none() {
                 let room = length + length / 2;
                 // SAFETY: the same contract.
-                if let Some(slid) =
-                    unsafe { chunks.slide_run(first, length, new_length, room, align) }
-                {
-                    return Some(slid);
+                let slid = unsafe { chunks.slide_run(first, length, new_length, room, align) };
+                if slid.is_some() {
+                    return slid;
                 }
             }
         }
@@ -158,7 +157,7 @@ impl<A: UserAllocator> Pool<A> {
     ) -> Option<NonNull<u8>> {
         let bytes = length * self.alloc_size();
         let short = (1..=QUICK_TO_COPY).contains(&bytes) && new_length > length + length / 2;
-        if short && align <= self.align() && self.lists.len() >= FEW_LISTED {
+        if short && align <= self.align() && self.lists.count() >= FEW_LISTED {
             self.chunks.expect_in_use(first, length);
             if let Some(moved) = self
                 .take_listed(new_length)

@@ -91,7 +91,7 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Settles long listed runs, longest first, only until one joins its neighbours to make `length`.
     fn merge_shorter(&mut self, length: usize, spared: usize) -> Option<NonNull<u8>> {
-        let shorter = (length <= self.lists.longest() && self.lists.len() > 0)
+        let shorter = (length <= self.lists.longest() && self.lists.count() > 0)
             .then_some(LONGEST_CUT..length)?;
         for listed in shorter.rev() {
             while let Some(first) = self.lists.pop(listed) {
