@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::process::ProcessWide;
+use super::process::{ArrayHeap, NodeHeap, ProcessHeap};
 use super::router;
 use super::trait_impls::impl_allocator;
 use crate::Stats;
@@ -53,7 +53,7 @@ pub struct PoolAllocator;
 pub struct FastPoolAllocator;
 
 macro_rules! container_allocator {
-    ($name:ident, $levels:expr) => {
+    ($name:ident, $heap:ident) => {
         impl $name {
             /// Memory for `layout`, for use without the `Allocator` trait, or `None` if there is
             /// none. Size 0 takes none. The type's own docs give the cost.
@@ -61,7 +61,7 @@ macro_rules! container_allocator {
             #[inline]
             #[must_use = "the memory stays in use until it is freed"]
             pub fn malloc(&self, layout: Layout) -> Option<NonNull<u8>> {
-                router::allocate(&$levels, layout)
+                router::allocate(&$heap, layout)
             }
 
             /// Frees memory, on any thread, at the cost of allocating it.
@@ -72,13 +72,13 @@ macro_rules! container_allocator {
             #[inline]
             pub unsafe fn free(&self, start: NonNull<u8>, layout: Layout) {
                 // SAFETY: the caller's promise.
-                unsafe { router::deallocate(&$levels, start, layout) }
+                unsafe { router::deallocate(&$heap, start, layout) }
             }
 
             /// Empties this thread's cache, returns every empty block, and says whether there was
             /// one. Linear in the blocks returned and in what was freed since the last time.
             pub fn release_memory(&self) -> bool {
-                $levels.release_memory()
+                $heap::release_memory()
             }
 
             /// Like [`release_memory`](Self::release_memory), and on Linux it also gives the whole
@@ -86,20 +86,20 @@ macro_rules! container_allocator {
             /// discarded, at the cost of [`Pool::trim`](crate::Pool::trim). With glibc it ends with
             /// `malloc_trim`, whose gains it does not count.
             pub fn trim(&self) -> usize {
-                $levels.trim()
+                $heap::trim()
             }
 
             /// Empties this thread's cache and counts the pooled memory, at the cost of
             /// [`Pool::stats`](crate::Pool::stats). What other threads have cached counts as in
             /// use; what went straight to the global allocator does not count.
             pub fn stats(&self) -> Stats {
-                $levels.stats()
+                $heap::stats()
             }
         }
 
-        impl_allocator!([] $name, |_| &$levels);
+        impl_allocator!([] $name, |_| &$heap);
     };
 }
 
-container_allocator!(PoolAllocator, ProcessWide::Arrays);
-container_allocator!(FastPoolAllocator, ProcessWide::Nodes);
+container_allocator!(PoolAllocator, ArrayHeap);
+container_allocator!(FastPoolAllocator, NodeHeap);

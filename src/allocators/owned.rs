@@ -5,10 +5,10 @@ use core::fmt;
 use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
+use super::backend::{Allocation, Backend, Change, OomHandler, Resized, Route};
 use super::owned_heap::OwnedHeap;
 #[cfg(feature = "std")]
 use super::panic_memory::PanicMemory;
-use super::router::{Change, Held, Levels, OomHandler, Resized, Route};
 use super::trait_impls::{impl_allocator, impl_global_alloc};
 use crate::abort::without_unwinding;
 use crate::error::or_panic;
@@ -116,8 +116,8 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
 
     #[cfg(feature = "std")]
     #[inline(always)]
-    fn is_panic_memory(&self, held: Held) -> bool {
-        let Held { start, layout, .. } = held;
+    fn is_panic_memory(&self, allocation: Allocation) -> bool {
+        let Allocation { start, layout, .. } = allocation;
         self.panic_memory.is_in_use()
             && self.with_panic_memory(move |memory| memory.owns(start, layout))
     }
@@ -220,7 +220,7 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
 
 // SAFETY: the route depends on the layout alone, and `OwnedHeap` keeps the memory outside this value
 // until it is dropped. What `panic_memory` lends is recognised before anything else.
-unsafe impl<A: UserAllocator, L: Lock> Levels for OwnedTwoLevelAllocator<A, L> {
+unsafe impl<A: UserAllocator, L: Lock> Backend for OwnedTwoLevelAllocator<A, L> {
     #[inline(always)]
     fn route(&self, layout: Layout) -> Route {
         OwnedHeap::<A>::route(layout)
@@ -233,25 +233,25 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for OwnedTwoLevelAllocator<A, L> {
     }
 
     #[inline(always)]
-    unsafe fn give(&self, held: Held) {
+    unsafe fn give(&self, allocation: Allocation) {
         #[cfg(feature = "std")]
-        if self.is_panic_memory(held) {
+        if self.is_panic_memory(allocation) {
             // SAFETY: the caller's promise.
-            return self.with_panic_memory(move |memory| unsafe { memory.give(held.start) });
+            return self.with_panic_memory(move |memory| unsafe { memory.give(allocation.start) });
         }
         // From inside another call it stays in use until the allocator is dropped.
         // SAFETY: the caller's promise.
-        self.with(|heap| unsafe { heap.give(held) });
+        self.with(|heap| unsafe { heap.give(allocation) });
     }
 
     #[inline]
-    unsafe fn resize(&self, held: Held, new: Layout, change: Change) -> Resized {
+    unsafe fn resize(&self, allocation: Allocation, new: Layout, change: Change) -> Resized {
         #[cfg(feature = "std")]
-        if self.is_panic_memory(held) {
+        if self.is_panic_memory(allocation) {
             return Resized::NotTried;
         }
         // SAFETY: the caller's promise.
-        self.with(|heap| unsafe { heap.resize(held, new, change) })
+        self.with(|heap| unsafe { heap.resize(allocation, new, change) })
             .unwrap_or(Resized::NotTried)
     }
 

@@ -7,9 +7,9 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
+use super::backend::{Allocation, Change, OomHandler, Resized, Route};
 use super::class_pools::ClassPools;
 use super::fixed_heap::FixedHeap;
-use super::router::{Change, Held, OomHandler, Resized, Route};
 use super::size_classes::{SGI_CLASSES, class_of};
 use crate::fault::CHECKED;
 use crate::pool::SharedSource;
@@ -53,7 +53,7 @@ impl<A: UserAllocator> OwnedHeap<A> {
     }
 
     /// # Safety
-    /// As for `Levels::take`.
+    /// As for `Backend::take`.
     #[inline(always)]
     pub(super) unsafe fn take(&mut self, route: Route, layout: Layout) -> Option<NonNull<u8>> {
         if self.is_fixed() {
@@ -69,33 +69,40 @@ impl<A: UserAllocator> OwnedHeap<A> {
     }
 
     /// # Safety
-    /// As for `Levels::give`.
+    /// As for `Backend::give`.
     #[inline(always)]
-    pub(super) unsafe fn give(&mut self, held: Held) {
+    pub(super) unsafe fn give(&mut self, allocation: Allocation) {
         let is_fixed = self.is_fixed();
         // SAFETY: nothing is replaced.
         let (fixed, supply) = unsafe { self.parts() };
-        match held.route {
+        match allocation.route {
             // SAFETY: the caller's promise, and the invariant on `fixed`.
-            _ if is_fixed => unsafe { fixed.give(held.start, held.layout, &mut supply.source) },
+            _ if is_fixed => unsafe {
+                fixed.give(allocation.start, allocation.layout, &mut supply.source)
+            },
             // SAFETY: the caller's promise.
-            Route::Class(class) => unsafe { self.pools.give(class, held.start) },
+            Route::Class(class) => unsafe { self.pools.give(class, allocation.start) },
             // SAFETY: the caller's promise.
-            _ => unsafe { supply.free_large(held.start) },
+            _ => unsafe { supply.free_large(allocation.start) },
         }
     }
 
     /// # Safety
-    /// As for `Levels::resize`.
+    /// As for `Backend::resize`.
     #[inline]
-    pub(super) unsafe fn resize(&mut self, held: Held, new: Layout, change: Change) -> Resized {
-        let (Held { start, layout, .. }, is_fixed) = (held, self.is_fixed());
+    pub(super) unsafe fn resize(
+        &mut self,
+        allocation: Allocation,
+        new: Layout,
+        change: Change,
+    ) -> Resized {
+        let (Allocation { start, layout, .. }, is_fixed) = (allocation, self.is_fixed());
         if change == Change::WithinFirstLevel && !is_fixed {
-            self.pools.share_news();
+            self.pools.share_if_due();
         }
         // SAFETY: nothing is replaced.
         let (fixed, supply) = unsafe { self.parts() };
-        match (change, held.route) {
+        match (change, allocation.route) {
             // SAFETY: the caller's promise, and the invariant on `fixed`.
             _ if is_fixed => unsafe { fixed.resize(start, layout, new, &mut supply.source) }.into(),
             // SAFETY: the caller's promise.

@@ -3,14 +3,14 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::router::{Change, Held, Levels, Resized, Route};
+use super::backend::{Allocation, Backend, Change, Resized, Route};
 use super::trait_impls::impl_allocator;
 use crate::shared::chunks_for;
 use crate::{Lock, SingletonPool, SingletonRef, UserAllocator};
 
 // SAFETY: a run covers its layout and is aligned for it. The pool keeps its blocks outside itself,
 // and has no safe call that takes back chunks in use.
-unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
+unsafe impl<A: UserAllocator, L: Lock> Backend for SingletonPool<A, L> {
     #[inline]
     fn route(&self, _: Layout) -> Route {
         Route::Run
@@ -22,20 +22,21 @@ unsafe impl<A: UserAllocator, L: Lock> Levels for SingletonPool<A, L> {
     }
 
     #[inline]
-    unsafe fn give(&self, held: Held) {
+    unsafe fn give(&self, allocation: Allocation) {
         // SAFETY: the caller's promise.
-        unsafe { self.free_or_leak(held.start, held.layout.size()) }
+        unsafe { self.free_or_leak(allocation.start, allocation.layout.size()) }
     }
 
     #[inline]
-    unsafe fn resize(&self, held: Held, new: Layout, _: Change) -> Resized {
+    unsafe fn resize(&self, allocation: Allocation, new: Layout, _: Change) -> Resized {
         self.with(|runs| {
             let (length, new_length) = (
-                chunks_for(runs, held.layout.size()),
+                chunks_for(runs, allocation.layout.size()),
                 chunks_for(runs, new.size()),
             );
             // SAFETY: the caller's promise.
-            unsafe { runs.realloc_collection(held.start, length, new_length, new.align()) }.into()
+            unsafe { runs.realloc_collection(allocation.start, length, new_length, new.align()) }
+                .into()
         })
     }
 }

@@ -3,13 +3,13 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::router::{Change, Held, Levels, Resized, Route};
+use super::backend::{Allocation, Backend, Change, Resized, Route};
 use super::trait_impls::impl_allocator;
 use crate::{MemoryPool, UserAllocator};
 
 // SAFETY: the route depends on the layout alone, and the pool keeps both kinds of memory outside
 // itself until it is dropped.
-unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<T, BLOCK_SIZE, A> {
+unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Backend for MemoryPool<T, BLOCK_SIZE, A> {
     #[inline]
     fn route(&self, layout: Layout) -> Route {
         match layout.size() <= Self::SLOT.size() && layout.align() <= Self::SLOT.align() {
@@ -27,24 +27,24 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Levels for MemoryPool<
     }
 
     #[inline]
-    unsafe fn give(&self, held: Held) {
-        match held.route {
+    unsafe fn give(&self, allocation: Allocation) {
+        match allocation.route {
             // SAFETY: the caller's promise.
-            Route::Class(_) => unsafe { self.deallocate(held.start.cast(), 1) },
+            Route::Class(_) => unsafe { self.deallocate(allocation.start.cast(), 1) },
             // SAFETY: the caller's promise.
-            _ => unsafe { self.source().free_large(held.start) },
+            _ => unsafe { self.source().free_large(allocation.start) },
         }
     }
 
-    unsafe fn resize(&self, held: Held, new: Layout, change: Change) -> Resized {
-        if held.route != Route::FirstLevel {
-            self.expect_in_use(held.start);
+    unsafe fn resize(&self, allocation: Allocation, new: Layout, change: Change) -> Resized {
+        if allocation.route != Route::FirstLevel {
+            self.expect_in_use(allocation.start);
         }
         match change {
-            Change::SameClass(_) => Resized::To(self.own_pointer(held.start)),
+            Change::SameClass(_) => Resized::To(self.own_pointer(allocation.start)),
             Change::WithinFirstLevel => {
                 // SAFETY: the caller's promise.
-                unsafe { self.source().realloc_large(held.start, new) }.into()
+                unsafe { self.source().realloc_large(allocation.start, new) }.into()
             }
             _ => Resized::NotTried,
         }

@@ -1,23 +1,23 @@
 //! `GlobalAlloc` and `Allocator`, in terms of the router.
 
-/// Implements `GlobalAlloc` for a type. `$levels` leads from `&$this` to a reference to its `Levels`.
+/// Implements `GlobalAlloc` for a type. `$backend` leads from `&$this` to a reference to its `Backend`.
 macro_rules! impl_global_alloc {
-    ([$($generics:tt)*] $allocator:ty, |$this:pat_param| $levels:expr) => {
+    ([$($generics:tt)*] $allocator:ty, |$this:pat_param| $backend:expr) => {
         const _: () = {
             use core::alloc::{GlobalAlloc, Layout};
             use core::ptr::{NonNull, null_mut};
             use $crate::allocators::router;
 
-            // SAFETY: `Levels` promises what this trait does, and the router never unwinds.
+            // SAFETY: `Backend` promises what this trait does, and the router never unwinds.
             unsafe impl<$($generics)*> GlobalAlloc for $allocator {
                 #[inline]
                 unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-                    router::allocate({ let $this = self; $levels }, layout).map_or(null_mut(), NonNull::as_ptr)
+                    router::allocate({ let $this = self; $backend }, layout).map_or(null_mut(), NonNull::as_ptr)
                 }
 
                 #[inline]
                 unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-                    router::allocate_zeroed({ let $this = self; $levels }, layout).map_or(null_mut(), NonNull::as_ptr)
+                    router::allocate_zeroed({ let $this = self; $backend }, layout).map_or(null_mut(), NonNull::as_ptr)
                 }
 
                 #[inline]
@@ -25,14 +25,14 @@ macro_rules! impl_global_alloc {
                     // SAFETY: it was allocated, so it is not null.
                     let start: NonNull<u8> = unsafe { NonNull::new_unchecked(start) };
                     // SAFETY: the caller's promise.
-                    unsafe { router::deallocate({ let $this = self; $levels }, start, layout) }
+                    unsafe { router::deallocate({ let $this = self; $backend }, start, layout) }
                 }
 
                 #[inline]
                 unsafe fn realloc(&self, start: *mut u8, old: Layout, new_size: usize) -> *mut u8 {
                     let request = NonNull::new(start).zip(Layout::from_size_align(new_size, old.align()).ok());
                     // SAFETY: the caller's promise.
-                    let moved = request.and_then(|(start, new)| unsafe { router::reallocate({ let $this = self; $levels }, start, old, new) });
+                    let moved = request.and_then(|(start, new)| unsafe { router::reallocate({ let $this = self; $backend }, start, old, new) });
                     moved.map_or(null_mut(), NonNull::as_ptr)
                 }
             }
@@ -42,7 +42,7 @@ macro_rules! impl_global_alloc {
 
 /// Implements `Allocator` in the same way, if the feature is on.
 macro_rules! impl_allocator {
-    ([$($generics:tt)*] $allocator:ty, |$this:pat_param| $levels:expr) => {
+    ([$($generics:tt)*] $allocator:ty, |$this:pat_param| $backend:expr) => {
         #[cfg(feature = "allocator-api2")]
         const _: () = {
             use allocator_api2::alloc::{AllocError, Allocator};
@@ -57,30 +57,30 @@ macro_rules! impl_allocator {
                 Ok(NonNull::slice_from_raw_parts(start.ok_or(AllocError)?, layout.size()))
             }
 
-            // SAFETY: `Levels` promises what this trait does. Exactly the size asked for is
+            // SAFETY: `Backend` promises what this trait does. Exactly the size asked for is
             // granted, so only that layout fits.
             #[cfg_attr(docsrs, doc(cfg(feature = "allocator-api2")))]
             unsafe impl<$($generics)*> Allocator for $allocator {
                 #[inline]
                 fn allocate(&self, layout: Layout) -> Granted {
-                    granted(router::allocate({ let $this = self; $levels }, layout), layout)
+                    granted(router::allocate({ let $this = self; $backend }, layout), layout)
                 }
 
                 #[inline]
                 fn allocate_zeroed(&self, layout: Layout) -> Granted {
-                    granted(router::allocate_zeroed({ let $this = self; $levels }, layout), layout)
+                    granted(router::allocate_zeroed({ let $this = self; $backend }, layout), layout)
                 }
 
                 #[inline]
                 unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
                     // SAFETY: the caller's promise.
-                    unsafe { router::deallocate({ let $this = self; $levels }, start, layout) }
+                    unsafe { router::deallocate({ let $this = self; $backend }, start, layout) }
                 }
 
                 #[inline]
                 unsafe fn grow(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Granted {
                     // SAFETY: the caller's promise.
-                    granted(unsafe { router::reallocate({ let $this = self; $levels }, start, old, new) }, new)
+                    granted(unsafe { router::reallocate({ let $this = self; $backend }, start, old, new) }, new)
                 }
 
                 unsafe fn grow_zeroed(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Granted {
@@ -95,7 +95,7 @@ macro_rules! impl_allocator {
                 #[inline]
                 unsafe fn shrink(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Granted {
                     // SAFETY: the caller's promise.
-                    granted(unsafe { router::reallocate({ let $this = self; $levels }, start, old, new) }, new)
+                    granted(unsafe { router::reallocate({ let $this = self; $backend }, start, old, new) }, new)
                 }
             }
         };

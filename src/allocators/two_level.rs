@@ -1,6 +1,6 @@
 //! The process-wide SGI allocator.
 
-use super::process::ProcessWide;
+use super::process::{ProcessHeap, TwoLevelHeap};
 use super::trait_impls::{impl_allocator, impl_global_alloc};
 use crate::{OomHandler, Stats};
 
@@ -11,7 +11,8 @@ use crate::{OomHandler, Stats};
 /// thread keeps up to 64 KiB of each size, 128 KiB in all, and trades in batches with shared pools.
 /// Larger requests go to the first level, [`System`](std::alloc::System). Reallocating within a
 /// class keeps the pointer. Sizes share memory: before a class grows or a large request is made, the
-/// other classes return their empty blocks, beyond a reserve.
+/// other classes return their empty blocks, beyond what they
+/// have shown that they need.
 ///
 /// Other than on Linux with a dynamically linked glibc, the thread caches need Rust 1.93; before
 /// that every small call takes a lock.
@@ -42,8 +43,6 @@ use crate::{OomHandler, Stats};
 #[non_exhaustive]
 pub struct TwoLevelAllocator;
 
-const LEVELS: ProcessWide = ProcessWide::TwoLevel;
-
 impl TwoLevelAllocator {
     /// A handle. All handles are equal, and free each other's memory. O(1).
     pub const fn new() -> Self {
@@ -53,13 +52,13 @@ impl TwoLevelAllocator {
     /// Sets or removes the process's out-of-memory handler, and returns the previous one. O(1).
     #[doc(alias = "__set_malloc_handler")]
     pub fn set_oom_handler(&self, handler: Option<OomHandler>) -> Option<OomHandler> {
-        LEVELS.set_handler(handler)
+        TwoLevelHeap::set_handler(handler)
     }
 
     /// Empties this thread's cache, returns every empty block, and says whether there was one.
     /// Linear in the blocks returned and in what was freed since the last time.
     pub fn release_memory(&self) -> bool {
-        LEVELS.release_memory()
+        TwoLevelHeap::release_memory()
     }
 
     /// Like [`release_memory`](Self::release_memory), and on Linux it also gives the whole free
@@ -67,16 +66,16 @@ impl TwoLevelAllocator {
     /// cost of [`Pool::trim`](crate::Pool::trim). With glibc it ends with `malloc_trim`, whose gains
     /// it does not count.
     pub fn trim(&self) -> usize {
-        LEVELS.trim()
+        TwoLevelHeap::trim()
     }
 
     /// Empties this thread's cache and counts the pooled memory, at the cost of
     /// [`Pool::stats`](crate::Pool::stats). What other threads have cached counts as in use; what
     /// went straight to the first level does not count.
     pub fn stats(&self) -> Stats {
-        LEVELS.stats()
+        TwoLevelHeap::stats()
     }
 }
 
-impl_global_alloc!([] TwoLevelAllocator, |_| &LEVELS);
-impl_allocator!([] TwoLevelAllocator, |_| &LEVELS);
+impl_global_alloc!([] TwoLevelAllocator, |_| &TwoLevelHeap);
+impl_allocator!([] TwoLevelAllocator, |_| &TwoLevelHeap);

@@ -1,39 +1,50 @@
 //! One thread's free list for one class, and how large it may get.
 //!
-//! A bin that starts small grows by whatever it gave back and then had to fetch again, and slowly
-//! while it is only freed to. One that long takes in only scattered allocations shrinks, since each
-//! of them would keep a page and a block from going back.
+//! No one size suits every thread, so a bin watches what it trades with the depot.
+//!
+//! | The thread | The bin sees | It then |
+//! |---|---|---|
+//! | Takes and frees the same nodes over and over | A refill after an overflow | Raises its limit by what overflowed, so that next time they all fit |
+//! | Builds something large | Many refills in a row: it is *streaming* | Fetches larger batches, and has the next one prefetched |
+//! | Only frees, as a consumer does | Overflows and no refill | Raises its limit slowly, to take the lock less often |
+//! | Frees a lot in random order | 1 MiB of overflows in a row (it is *draining*), with few neighbours among them (they are *scattered*) | Halves its limit, since each node that it keeps would keep a page and a block from going back |
 
 use core::cell::{Cell, UnsafeCell};
+use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
 use crate::SimpleSegregatedStorage;
 use crate::storage::{Links, shadow};
 
-pub(super) const MOST_BYTES: usize = 64 << 10;
-/// What a small bin may hold beyond one allocation.
+/// The highest limit.
+const MOST_BYTES: usize = 64 << 10;
+/// The first limit is one allocation and this much.
 const FIRST_BYTES: usize = 128;
-/// A bin that is only freed to grows by one byte for this many.
+/// An overflow raises the limit by one byte for this many that it gives back.
 const FREED_FOR_GROWTH: usize = 256;
+/// A bin that gives back this much with no refill between is draining.
 const DRAINING_BYTES: usize = 1 << 20;
-/// How far scattered allocations shrink it, counted in them.
+/// Halving stops at a limit of about this many allocations.
 const FEWEST_SCATTERED: usize = 128;
-/// For how many turns it counts as scattered, once it has been found so.
+/// After a batch that was scattered, so many more are taken to be, and are not searched for rows.
 const SCATTERED_TURNS: u8 = 15;
 
-/// What a refill fetches: at first, usually, and at most.
-const BATCH_BYTES: [usize; 3] = [1 << 10, 4 << 10, 16 << 10];
+/// What a refill fetches for a bin that is still small.
+const FIRST_BATCH_BYTES: usize = 1 << 10;
+/// What it fetches otherwise: a quarter of the refills in a row so far, within these bounds.
+const BATCH_BYTES: RangeInclusive<usize> = 4 << 10..=16 << 10;
 
+/// In this order, the two fields that every call uses share a cache line.
 #[repr(C)]
-pub(super) struct Bin {
+pub(in crate::allocators) struct Bin {
     /// Invariant: has only allocations of this bin's class, which the depot counts as in use. It is
     /// borrowed only for one call of its own.
     free: UnsafeCell<SimpleSegregatedStorage>,
-    /// The part of `share` that `free` does not fill.
+    /// How many more allocations it may take.
     room: Cell<usize>,
-    /// For how many allocations its cache has lent it bytes.
-    share: Cell<usize>,
-    /// The most that frees may fill it to. A batch may pass it.
+    /// `room` plus the length of `free`. Counting this way leaves each call one counter to change.
+    lent: Cell<usize>,
+    /// The most bytes that frees may fill it to. A refill may pass it.
     limit: Cell<usize>,
     /// The bytes that have overflowed since the last refill, up to `DRAINING_BYTES`.
     spilled: Cell<u32>,
@@ -48,7 +59,7 @@ impl Bin {
         Self {
             free: UnsafeCell::new(SimpleSegregatedStorage::with_links(size, Links::Guarded)),
             room: Cell::new(0),
-            share: Cell::new(0),
+            lent: Cell::new(0),
             limit: Cell::new(FIRST_BYTES + size),
             spilled: Cell::new(0),
             fetched: Cell::new(0),
@@ -74,7 +85,7 @@ impl Bin {
 
     #[inline(always)]
     pub(super) fn bytes(&self) -> usize {
-        (self.share.get() - self.room.get()) * self.size()
+        (self.lent.get() - self.room.get()) * self.size()
     }
 
     /// How many more allocations it can take.
@@ -85,20 +96,25 @@ impl Bin {
 
     /// The bytes that frees may still add, if it is lent them.
     #[inline(always)]
-    pub(super) fn allowance(&self) -> usize {
+    pub(super) fn bytes_to_limit(&self) -> usize {
         self.limit.get().saturating_sub(self.bytes())
     }
 
     #[inline(always)]
-    pub(super) fn lend(&self, count: usize) {
-        self.share.set(self.share.get() + count);
+    pub(super) fn is_at_limit(&self) -> bool {
+        self.bytes_to_limit() < self.size()
+    }
+
+    #[inline(always)]
+    pub(super) fn add_room(&self, count: usize) {
+        self.lent.set(self.lent.get() + count);
         self.room.set(self.room.get() + count);
     }
 
-    /// Ends the loan of its room, and returns how many bytes that was.
+    /// Gives up its room, and returns how many bytes that was.
     #[inline(always)]
-    pub(super) fn recall(&self) -> usize {
-        self.share.set(self.share.get() - self.room.get());
+    pub(super) fn take_room(&self) -> usize {
+        self.lent.set(self.lent.get() - self.room.get());
         self.room.take() * self.size()
     }
 
@@ -125,17 +141,21 @@ impl Bin {
         }
     }
 
-    pub(super) fn raise_limit(&self, bytes: usize) {
+    pub(super) fn raise_limit_fully(&self) {
+        self.limit.set(MOST_BYTES);
+    }
+
+    fn raise_limit(&self, bytes: usize) {
         self.limit.set((self.limit.get() + bytes).min(MOST_BYTES));
     }
 
     /// Notes that it has run empty, and returns the bytes to fetch.
     pub(super) fn plan_refill(&self) -> usize {
         self.raise_limit(self.spilled.take() as usize);
-        let (fetched, [first, usual, most]) = (self.fetched.get() as usize, BATCH_BYTES);
-        let bytes = match fetched.max(self.limit.get()) < first {
-            true => first,
-            false => (fetched / 4).clamp(usual, most),
+        let fetched = self.fetched.get() as usize;
+        let bytes = match fetched.max(self.limit.get()) < FIRST_BATCH_BYTES {
+            true => FIRST_BATCH_BYTES,
+            false => (fetched / 4).clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end()),
         };
         self.fetched.set((fetched + bytes).min(MOST_BYTES) as u32);
         bytes
@@ -157,17 +177,18 @@ impl Bin {
         bytes
     }
 
-    /// Whether it has long been only taken from. What it hands out is then cold, and in order.
+    /// Whether the thread has long only taken from it. What it hands out is then in address order, and
+    /// not yet in the processor's cache.
     pub(super) fn is_streaming(&self) -> bool {
         self.fetched.get() as usize == MOST_BYTES
     }
 
-    /// Whether it has long been only freed to.
+    /// Whether the thread has long only freed to it.
     pub(super) fn is_draining(&self) -> bool {
         self.spilled.get() as usize == DRAINING_BYTES
     }
 
-    /// Whether, this turn, it is worth looking for rows in what it gives back.
+    /// Whether it is worth looking for rows in the batch that it is giving back. Each call is one turn.
     pub(super) fn expects_rows(&self) -> bool {
         self.scattered
             .replace(self.scattered.get().saturating_sub(1))
