@@ -11,7 +11,7 @@ use crate::Stats;
 /// A process-wide allocator for vectors and other arrays, which grows and shrinks them in place
 /// when it can.
 ///
-/// Up to 128 KiB are runs of 16-byte chunks, at the cost of
+/// Up to 128 KiB are runs of 16-byte chunks, rounded up by at most an eighth above 1 KiB, at the cost of
 /// [`Pool::malloc_run`](crate::Pool::malloc_run) under a lock. With `std`, runs of up to 128 bytes
 /// pass through a cache for each thread, at O(1) with no lock; only resizing them takes it. Larger
 /// buffers, and the pool's blocks, come from the global allocator.

@@ -21,7 +21,8 @@ use crate::{Heap, Lock, NullLock, Occupancy, OutOfMemory, PodPtr, Stats, UserAll
 /// Up to 128 bytes come from 16 size classes with no header, at the cost of
 /// [`Pool::malloc`](crate::Pool::malloc). Larger requests go to the first level with a record of six
 /// words behind them, at a cost logarithmic in their number. Before a class grows or a large request
-/// is made, the other classes return their empty blocks, beyond a reserve. When memory runs out it
+/// is made, the other classes return their empty blocks, beyond what they have shown that they need.
+/// When memory runs out it
 /// returns those too, then borrows a chunk from a larger class, then calls the
 /// [out-of-memory handler](Self::set_oom_handler).
 ///

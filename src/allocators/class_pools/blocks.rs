@@ -1,10 +1,9 @@
 //! When a size class gets a block, and when it gives blocks and pages back.
 
 use core::alloc::Layout;
-use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
-use super::{Class, ClassPools};
+use super::{Class, ClassPools, FIRST_BLOCK};
 use crate::allocators::retention::Retention;
 use crate::allocators::sharing::{Demand, Schedule, Sharing};
 use crate::allocators::size_classes::size_of_class;
@@ -12,11 +11,18 @@ use crate::pool::WithSource;
 use crate::source::LimitedSource;
 use crate::{OutOfMemory, UserAllocator};
 
-/// Blocks double up to a sixteenth of their class, within these bounds. A few survivors of a spike
-/// then pin little, and many survivors do not each keep a page of bookkeeping resident.
-const BLOCK_BYTES: RangeInclusive<usize> = 256 << 10..=1 << 20;
 /// Fewer free bytes than this among a class's survivors are not worth the system calls.
 const LEAST_DISCARDED_UNASKED: usize = 2 << 20;
+
+/// Where the blocks of a class that holds `bytes` stop doubling. With small blocks, a few survivors of
+/// a spike pin little, and the last block overshoots the need by little. With large ones, a free finds
+/// its block sooner, and fewer pages go on bookkeeping.
+fn largest_block(bytes: usize) -> usize {
+    match bytes >> 20 {
+        ..4 => (bytes / 3).clamp(64 << 10, 256 << 10),
+        _ => (bytes / 16).min(1 << 20),
+    }
+}
 
 impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     #[cold]
@@ -76,8 +82,9 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let growing = self.get_mut(class)?;
         let (chunks, bytes) = (growing.pool.capacity(), growing.bytes_held());
         let growth = growing.pool.growth_mut();
-        let largest = (bytes / 16).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end());
-        growth.set_max_size(largest / size_of_class(class));
+        growth.set_max_size(largest_block(bytes) / size_of_class(class));
+        // A class that has given its blocks up doubles again from what it has left.
+        _ = growth.set_next_size(growth.next_size().min(chunks + FIRST_BLOCK));
         growth.set_chunk_limit(chunks.saturating_add(spare_chunks));
         growth.set_byte_limit(bytes.saturating_add(spare_bytes));
 

@@ -56,8 +56,8 @@ pub(in crate::allocators) unsafe trait Depot {
     /// As for `give`, for a row of `count` at that address.
     unsafe fn give_row(&mut self, class: usize, first: NonNull<u8>, count: usize);
 
-    /// Serves `Route::Run`. Without `may_grow` it adds no block, and may overlook a place.
-    fn take_run(&mut self, _: Layout, _may_grow: bool) -> Option<NonNull<u8>> {
+    /// Serves `Route::Run`.
+    fn take_run(&mut self, _: Layout) -> Option<NonNull<u8>> {
         unreachable!("this depot routes nothing to runs")
     }
 

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 
 use super::depot::Depot;
 use super::locked_depot::{FirstLevel, LockedDepot};
-use super::run_depot::RUN_CHUNK;
+use super::run_depot::{RUN_CHUNK, run_length};
 use super::thread_cache::ThreadCache;
 use crate::abort::without_unwinding;
 use crate::allocators::backend::{Allocation, Backend, Change, OomHandler, Resized, Route};
@@ -71,16 +71,9 @@ fn with_cache_emptied<H: ProcessHeap, R>(action: impl FnMut(&mut H::Depot) -> R)
     })
 }
 
-/// A cache's allocations lie between the free runs and keep them from joining. So the cache goes back
-/// to the depot before that adds a block.
 #[inline(never)]
 fn take_run<H: ProcessHeap>(layout: Layout) -> Option<NonNull<u8>> {
-    #[cold]
-    fn grow<H: ProcessHeap>(layout: Layout) -> Option<NonNull<u8>> {
-        H::with_cache(ThreadCache::empty);
-        H::depot().visit(|depot| depot.take_run(layout, true))
-    }
-    (H::depot().visit(|depot| depot.take_run(layout, false))).or_else(|| grow::<H>(layout))
+    H::depot().visit(|depot| depot.take_run(layout))
 }
 
 /// # Safety
@@ -97,7 +90,7 @@ unsafe fn give_run<H: ProcessHeap>(start: NonNull<u8>, bytes: usize) {
 unsafe fn resize_run<H: ProcessHeap>(start: NonNull<u8>, bytes: usize, new: Layout) -> Resized {
     // SAFETY: the caller's promise.
     let resize = |depot: &mut H::Depot| unsafe { depot.resize_run(start, bytes, new) };
-    let end = |bytes: usize| start.addr().get() + bytes.next_multiple_of(RUN_CHUNK);
+    let end = |bytes: usize| start.addr().get() + run_length(bytes) * RUN_CHUNK;
     H::with_cache(|cache| cache.vacate_and(end(bytes)..end(new.size()), resize))
         .unwrap_or_else(|| H::depot().visit(resize))
         .into()

@@ -102,3 +102,31 @@ impl Budget {
         before
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_doubles_when_often_full_and_stops_at_its_bound() {
+        let budget = Budget::none();
+        budget.grant(100, 300);
+        let after_each_round = [(); 3].map(|()| {
+            (1..EVICTIONS_A_DOUBLING).for_each(|_| _ = budget.note_eviction());
+            let just_before = budget.unlent();
+            budget.note_eviction();
+            (just_before, budget.unlent())
+        });
+        assert_eq!(after_each_round, [(100, 200), (200, 300), (300, 300)]);
+    }
+
+    #[test]
+    fn a_withdrawn_budget_lends_nothing_however_often_it_is_full() {
+        let (budget, bins) = (Budget::none(), [Bin::new(32)]);
+        budget.grant(128 << 10, 2 << 20);
+        assert!(budget.widen(&bins[0], &bins));
+        budget.withdraw(&bins);
+        (0..EVICTIONS_A_DOUBLING).for_each(|_| _ = budget.note_eviction());
+        assert!(!budget.widen(&bins[0], &bins));
+    }
+}
