@@ -83,8 +83,10 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let (chunks, bytes) = (growing.pool.capacity(), growing.bytes_held());
         let growth = growing.pool.growth_mut();
         growth.set_max_size(largest_block(bytes) / size_of_class(class));
-        // A class that has given its blocks up doubles again from what it has left.
-        _ = growth.set_next_size(growth.next_size().min(chunks + FIRST_BLOCK));
+        // A class that has given blocks up doubles again from what it has left.
+        if growth.next_size() > chunks + FIRST_BLOCK {
+            growth.set_next_size(chunks + FIRST_BLOCK).ok()?;
+        }
         growth.set_chunk_limit(chunks.saturating_add(spare_chunks));
         growth.set_byte_limit(bytes.saturating_add(spare_bytes));
 

@@ -104,9 +104,7 @@ impl RunDepot {
         self.fragmented |=
             held_before > UNSHARED_BYTES && self.in_use * RUN_CHUNK < held_before / 3 * 2;
         let largest = (held / 16).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()) / RUN_CHUNK;
-        let pool = self.pool();
-        pool.set_max_size(largest);
-        pool.set_next_size(pool.next_size().min(largest));
+        self.pool().set_max_size(largest);
     }
 
     #[inline]
@@ -256,7 +254,7 @@ unsafe impl Depot for RunDepot {
         let (length, new_length) = (run_length(bytes), run_length(new.size()));
         let run = self.taking(new_length.saturating_sub(length), |pool| {
             // SAFETY: the caller's promise.
-            unsafe { pool.realloc_chunks(start, length, new_length, new.align()) }
+            unsafe { pool.realloc_collection(start, length, new_length, new.align()) }
         })?;
         self.note_freed(length.saturating_sub(new_length));
         Some(run)
