@@ -117,11 +117,6 @@ unsafe impl<const N: usize> Depot for ClassDepot<N> {
     }
 
     fn share_with_large_request(&mut self) {
-        // Beyond SGI's classes a large request is a buffer of many pages, which may never touch them
-        // all. The first level would build it from our blocks, and keep every page of those resident.
-        if N > SGI_CLASSES {
-            self.source().discard_returned_blocks();
-        }
         self.share(Demand::LargeRequest);
     }
 

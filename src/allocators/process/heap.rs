@@ -23,6 +23,10 @@ pub(in crate::allocators) unsafe trait ProcessHeap:
     type Depot: Depot;
     type FirstLevel: FirstLevel;
 
+    /// Whether blocks that go back for a large request lose their pages. The first level may build the
+    /// buffer from them, and all of it would then be resident, however little of it is written.
+    const DISCARDS_FOR_LARGE_REQUESTS: bool = true;
+
     fn depot() -> &'static LockedDepot<Self::Depot, Self::FirstLevel>;
 
     /// Calls `action` with this thread's cache, if the build has caches.
@@ -108,7 +112,12 @@ fn first_level_after_sharing<H: ProcessHeap>() -> H::FirstLevel {
     #[inline(never)]
     fn share<H: ProcessHeap>() {
         H::with_cache(ThreadCache::empty_draining_bins);
-        H::depot().update(Depot::share_with_large_request);
+        H::depot().update(|depot| {
+            if H::DISCARDS_FOR_LARGE_REQUESTS {
+                depot.source().discard_returned_blocks();
+            }
+            depot.share_with_large_request();
+        });
     }
     if H::depot().is_sharing_due() {
         share::<H>();
