@@ -217,3 +217,26 @@ fn only_the_first_word_of_a_free_chunk_is_written() {
         assert!((0..64 * 32).all(|byte| byte % 32 < 8 || offset(run, byte).read() == 9));
     }
 }
+
+#[test]
+fn what_is_kept_of_long_runs_stays_packed() {
+    for placement in PLACEMENTS {
+        let mut pool = Pool::with_allocator(PoolConfig::new(8), Source::new(placement));
+        let (mut kept, mut seed) = (std::collections::VecDeque::new(), 1u32);
+        for _ in 0..scaled(30_000) {
+            seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            let (run, n) = (
+                pool.malloc_run(3000).unwrap(),
+                20 + (seed >> 16) as usize % 180,
+            );
+            // SAFETY: it has just been taken.
+            assert!(unsafe { pool.resize_in_place(run, 3000, n) });
+            kept.push_back((run, n));
+            if let Some((oldest, n)) = (kept.len() > 30).then(|| kept.pop_front()).flatten() {
+                // SAFETY: each is freed once.
+                unsafe { pool.free_run(oldest, n) };
+            }
+        }
+        assert!(pool.stats().capacity <= 7 * 3000, "{:?}", pool.stats());
+    }
+}

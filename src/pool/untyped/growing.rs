@@ -43,7 +43,7 @@ impl<A: UserAllocator> Pool<A> {
         }
         self.spare = None;
         while let Some(empty) = self.settled().sort().empty_block_from(0, false) {
-            if let Some(first) = self.chunks.take_from_empty(empty, length, align) {
+            if let Some(first) = self.chunks.take_from(empty.begin(), length, align) {
                 return Some(first);
             }
             self.with_source().release_block(empty);

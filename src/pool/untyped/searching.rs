@@ -62,7 +62,8 @@ impl<A: UserAllocator> Pool<A> {
         // A short run in the block of a long one would make the next long one need another.
         let spared = self.growth().next_size().max(length.saturating_mul(2));
         if let Some(first) = self
-            .search_index(length, spared)
+            .take_at_cut(length)
+            .or_else(|| self.search_index(length, spared))
             .or_else(|| self.split_longer(length))
             .or_else(|| self.merge_shorter(length, spared))
         {
@@ -77,6 +78,19 @@ impl<A: UserAllocator> Pool<A> {
             self.settled();
             (self.search_index(length, spared)).or_else(|| self.search_index(length, usize::MAX))
         })
+    }
+
+    /// Takes a long run where the last one was cut short. An encoder that takes room for the worst
+    /// case and keeps a little then packs what it keeps. First fit would scatter that over the blocks,
+    /// until none had room for the worst case.
+    fn take_at_cut(&mut self, length: usize) -> Option<NonNull<u8>> {
+        let address = self.cut_off.take_if(|_| length > LONGEST_CUT)?;
+        let from = NonNull::<u8>::dangling().with_addr(address);
+        // A few listed runs would push first fit into the middle of a block, if this fails.
+        if self.lists.chunks() < length {
+            self.settled();
+        }
+        self.searchable().take_from(from, length, 1)
     }
 
     /// Takes `length` chunks of the shortest listed run that is longer. Doing this before the index
