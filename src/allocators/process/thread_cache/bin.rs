@@ -25,7 +25,7 @@ const FREED_FOR_GROWTH: usize = 256;
 /// A bin that gives back this much with no refill between is draining.
 const DRAINING_BYTES: usize = 1 << 20;
 /// Halving stops at a limit of about this many allocations.
-const FEWEST_SCATTERED: usize = 128;
+const FEWEST_SCATTERED: usize = 96;
 /// After a batch that was scattered, so many more are taken to be, and are not searched for rows.
 const SCATTERED_TURNS: u8 = 15;
 
