@@ -39,11 +39,17 @@ macro_rules! statics {
 
         #[cfg(feature = "std")]
         #[inline(always)]
-        fn with_cache<R>(action: impl FnOnce(&ThreadCache<$depot, $first_level>) -> R) -> Option<R> {
+        fn with_cache<R>(
+            action: impl FnOnce(&ThreadCache<$depot, $first_level>) -> R,
+        ) -> Option<R> {
             std::thread_local! {
                 // It has no destructor of its own, so reaching it needs no check.
                 static CACHE: ThreadCache<$depot, $first_level, [Bin; $classes]> =
-                    const { ThreadCache::new(&$locked, $most, || AT_EXIT.try_with(|_| ()).is_ok()) };
+                    const {
+                        let close_at_exit = || AT_EXIT.try_with(|_| ()).is_ok();
+                        // SAFETY: it is always that static.
+                        unsafe { ThreadCache::new(|| &$locked, $most, close_at_exit) }
+                    };
                 // Its first use has it dropped with the thread's other locals.
                 static AT_EXIT: Finally<fn()> =
                     const { Finally(|| CACHE.with(|cache| ThreadCache::close(cache))) };

@@ -59,7 +59,8 @@ enum Phase {
 
 /// Only its own thread ever touches it.
 pub(in crate::allocators) struct ThreadCache<D: 'static, F: 'static, Bins: ?Sized = [Bin]> {
-    depot: &'static LockedDepot<D, F>,
+    /// Always leads to the same one. On Rust 1.85 a constant cannot refer to a static that has a lock.
+    depot: fn() -> &'static LockedDepot<D, F>,
     /// Arranges for `close` to be called when the thread ends, and says whether it could.
     close_at_exit: fn() -> bool,
     /// How far the budget of a roomy cache may grow.
@@ -71,8 +72,10 @@ pub(in crate::allocators) struct ThreadCache<D: 'static, F: 'static, Bins: ?Size
 }
 
 impl<D, F, const N: usize> ThreadCache<D, F, [Bin; N]> {
-    pub(super) const fn new(
-        depot: &'static LockedDepot<D, F>,
+    /// # Safety
+    /// `depot` always returns the same.
+    pub(super) const unsafe fn new(
+        depot: fn() -> &'static LockedDepot<D, F>,
         most_bytes: usize,
         close_at_exit: fn() -> bool,
     ) -> Self {
@@ -170,7 +173,7 @@ impl<D: Depot, F: FirstLevel> ThreadCache<D, F> {
     /// Runs `action` under the depot's lock, as `LockedDepot::visit` does.
     #[inline(always)]
     fn trade<R>(&self, mut action: impl FnMut(&mut Trade<'_, D>) -> Option<R>) -> Option<R> {
-        self.depot.visit(|depot| {
+        (self.depot)().visit(|depot| {
             // SAFETY: the invariant on `bins`.
             action(&mut unsafe { Trade::new(&self.bins, &self.budget, depot) })
         })
