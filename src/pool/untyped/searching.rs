@@ -80,17 +80,21 @@ impl<A: UserAllocator> Pool<A> {
         })
     }
 
-    /// Takes a long run where the last one was cut short. An encoder that takes room for the worst
-    /// case and keeps a little then packs what it keeps. First fit would scatter that over the blocks,
-    /// until none had room for the worst case.
+    /// Takes a long run where the last one was cut short, or else from an empty block. An encoder that
+    /// takes room for the worst case and keeps a little then packs what it keeps. First fit would
+    /// scatter that over the blocks, until none had room for the worst case.
     fn take_at_cut(&mut self, length: usize) -> Option<NonNull<u8>> {
         let address = self.cut_off.take_if(|_| length > LONGEST_CUT)?;
         let from = NonNull::<u8>::dangling().with_addr(address);
-        // A few listed runs would push first fit into the middle of a block, if this fails.
+        // A few listed runs could keep a block from being empty.
         if self.lists.chunks() < length {
             self.settled();
         }
-        self.searchable().take_from(from, length, 1)
+        let chunks = self.searchable();
+        chunks.take_from(from, length, 1).or_else(|| {
+            let empty = chunks.sort().empty_block_from(0, false)?;
+            chunks.take_from(empty.begin(), length, 1)
+        })
     }
 
     /// Takes `length` chunks of the shortest listed run that is longer. Doing this before the index
