@@ -100,6 +100,12 @@ unsafe fn resize_run<H: ProcessHeap>(start: NonNull<u8>, bytes: usize, new: Layo
         .into()
 }
 
+/// Whether this thread's cache has an allocation ready for `route`.
+#[inline]
+fn has_cached<H: ProcessHeap>(route: Route) -> bool {
+    matches!(route, Route::Class(class) if H::with_cache(|cache| cache.has(class)) == Some(true))
+}
+
 #[inline(never)]
 fn own_pointer<H: ProcessHeap>(allocation: Allocation) -> NonNull<u8> {
     (H::depot().update(|depot| depot.own_pointer(allocation))).unwrap_or(allocation.start)
@@ -198,6 +204,12 @@ unsafe impl<H: ProcessHeap> Backend for H {
         match change {
             Change::SameClass(_) if new.size() <= layout.size() => Resized::To(start),
             Change::SameClass(_) => Resized::To(own_pointer::<H>(allocation)),
+            // A copy between two cached classes is quicker than the lock that growing in place needs.
+            Change::WithinPools
+                if new.size() > layout.size() && has_cached::<H>(self.route(new)) =>
+            {
+                Resized::NotTried
+            }
             // SAFETY: the caller's promise.
             Change::WithinPools if H::Depot::HAS_RUNS => unsafe {
                 resize_run::<H>(start, layout.size(), new)

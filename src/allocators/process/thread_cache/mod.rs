@@ -101,6 +101,14 @@ impl<D: Depot, F: FirstLevel> ThreadCache<D, F> {
         self.bins.get(class)?.pop()
     }
 
+    /// Whether `pop` would succeed.
+    #[inline(always)]
+    pub(super) fn has(&self, class: usize) -> bool {
+        self.bins
+            .get(class)
+            .is_some_and(|bin| bin.first().is_some())
+    }
+
     /// Returns whether the bin had room.
     ///
     /// # Safety
