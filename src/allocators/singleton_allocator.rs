@@ -5,7 +5,6 @@ use core::ptr::NonNull;
 
 use super::backend::{Allocation, Backend, Change, Resized, Route};
 use super::trait_impls::impl_allocator;
-use crate::shared::chunks_for;
 use crate::{Lock, SingletonPool, SingletonRef, UserAllocator};
 
 // SAFETY: a run covers its layout and is aligned for it. The pool keeps its blocks outside itself,
@@ -18,26 +17,21 @@ unsafe impl<A: UserAllocator, L: Lock> Backend for SingletonPool<A, L> {
 
     #[inline]
     unsafe fn take(&self, _: Route, layout: Layout) -> Option<NonNull<u8>> {
-        self.with(|runs| runs.take_aligned_chunks(chunks_for(runs, layout.size()), layout.align()))
+        self.take_bytes(layout).map(|(start, _)| start)
     }
 
     #[inline]
     unsafe fn give(&self, allocation: Allocation) {
         // SAFETY: the caller's promise.
-        unsafe { self.free_or_leak(allocation.start, allocation.layout.size()) }
+        unsafe { self.give_bytes(allocation.start, allocation.layout.size()) }
     }
 
     #[inline]
     unsafe fn resize(&self, allocation: Allocation, new: Layout, _: Change) -> Resized {
-        self.with(|runs| {
-            let (length, new_length) = (
-                chunks_for(runs, allocation.layout.size()),
-                chunks_for(runs, new.size()),
-            );
-            // SAFETY: the caller's promise.
-            unsafe { runs.realloc_collection(allocation.start, length, new_length, new.align()) }
-                .into()
-        })
+        // SAFETY: the caller's promise.
+        let resized =
+            unsafe { self.realloc_bytes(allocation.start, allocation.layout.size(), new) };
+        resized.map(|(start, _)| start).into()
     }
 }
 

@@ -33,7 +33,7 @@ const MOST_LISTED: usize = 32 * LONG;
 const ONE_RUN: usize = 2 * MOST_LISTED * LONG;
 
 /// The first chunk of a run, and its length.
-pub(super) type Run = (NonNull<u8>, usize);
+pub(crate) type Run = (NonNull<u8>, usize);
 
 /// Free runs that the index does not know of.
 pub(super) struct RunLists {

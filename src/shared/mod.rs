@@ -11,6 +11,5 @@ mod static_pool;
 pub use locks::*;
 pub use run_buf::RunBuf;
 pub use singleton::SingletonPool;
-pub(crate) use singleton::chunks_for;
 pub use singleton_box::SingletonBox;
 pub use singleton_ref::SingletonRef;

@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::mem::{self, ManuallyDrop};
 use core::ptr::{self, NonNull};
 
-use super::{SingletonRef, chunks_for};
+use super::SingletonRef;
 use crate::OutOfMemory;
 use crate::support::Room;
 
@@ -52,19 +52,15 @@ impl<P: SingletonRef> OwnedRun<P> {
         if bytes >= self.capacity {
             return;
         }
-        self.pool.pool().with(|runs| {
-            let chunks: usize = chunks_for(runs, self.capacity);
-            if bytes == 0 {
-                // SAFETY: the invariant on `start`, which is mended next.
-                unsafe { runs.give_chunks(self.start, chunks) };
-                (self.start, self.capacity) = (NOWHERE, 0);
-            } else {
-                let kept: usize = chunks_for(runs, bytes);
-                // SAFETY: likewise. Shrinking always succeeds.
-                unsafe { runs.resize_chunks(self.start, chunks, kept) };
-                self.capacity = kept * runs.alloc_size();
-            }
-        });
+        let pool = self.pool.pool();
+        if bytes == 0 {
+            // SAFETY: the invariant on `start`, which is mended next.
+            unsafe { pool.give_bytes(self.start, self.capacity) };
+            (self.start, self.capacity) = (NOWHERE, 0);
+        } else {
+            // SAFETY: likewise.
+            self.capacity = unsafe { pool.shrink_bytes(self.start, self.capacity, bytes) };
+        }
     }
 
     /// Gives the chunks from byte `at` on to a run of their own, if a chunk starts or ends there.
@@ -103,19 +99,18 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     #[inline]
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
         let pool = self.pool.pool();
-        if self.capacity == 0 {
-            (self.start, self.capacity) = pool.take_run(layout).ok_or(OutOfMemory(()))?;
-            return Ok(());
-        }
-        pool.with(|runs| {
-            let held: usize = chunks_for(runs, self.capacity);
-            let chunks: usize = chunks_for(runs, layout.size()).max(held);
-            // SAFETY: the invariant on `start`, which is mended next.
-            let start = unsafe { runs.realloc_chunks(self.start, held, chunks, layout.align()) };
-            self.start = start.ok_or(OutOfMemory(()))?;
-            self.capacity = chunks * runs.alloc_size();
-            Ok(())
-        })
+        let grown = match self.capacity {
+            0 => pool.take_bytes(layout),
+            held => {
+                let layout = Layout::from_size_align(layout.size().max(held), layout.align());
+                // SAFETY: the invariant on `start`, which is mended next.
+                layout
+                    .ok()
+                    .and_then(|layout| unsafe { pool.realloc_bytes(self.start, held, layout) })
+            }
+        };
+        (self.start, self.capacity) = grown.ok_or(OutOfMemory(()))?;
+        Ok(())
     }
 }
 
@@ -124,7 +119,7 @@ impl<P: SingletonRef> Drop for OwnedRun<P> {
     fn drop(&mut self) {
         if self.capacity > 0 {
             // SAFETY: the invariant on `start`.
-            unsafe { self.pool.pool().free_or_leak(self.start, self.capacity) }
+            unsafe { self.pool.pool().give_bytes(self.start, self.capacity) }
         }
     }
 }

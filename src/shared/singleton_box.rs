@@ -11,7 +11,7 @@ use super::SingletonRef;
 use super::owned_run::OwnedRun;
 use crate::OutOfMemory;
 use crate::error::or_panic;
-use crate::support::{Finally, Room, fill, forward_to_target, gather};
+use crate::support::{Finally, Room, fill, forward_to_target, gather, size_of_dropped};
 use crate::typed::Unsize;
 
 /// Owns a value, a slice or a `str` in a [`SingletonPool`](crate::SingletonPool), and can be sent to
@@ -107,7 +107,7 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
     /// Like [`new_in`](Self::new_in), at the same cost, but gives `value` back on failure.
     #[inline]
     pub fn try_new_in(value: T, pool: P) -> Result<Self, OutOfMemory<T>> {
-        let Some((start, _)) = pool.pool().take_run(Layout::new::<T>()) else {
+        let Some((start, _)) = pool.pool().take_bytes(Layout::new::<T>()) else {
             return Err(OutOfMemory(value));
         };
         // SAFETY: the memory fits a `T` and is ours alone.
@@ -146,7 +146,7 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
         // SAFETY: the invariant on `value`, which is not dropped in place.
         let value: T = unsafe { start.read() };
         // SAFETY: the invariant on `value`, whose memory is now empty.
-        unsafe { pool.pool().free_or_leak(start.cast(), size_of::<T>()) };
+        unsafe { pool.pool().give_bytes(start.cast(), size_of::<T>()) };
         value
     }
 }
@@ -255,9 +255,13 @@ impl<P: SingletonRef> SingletonBox<str, P> {
 impl<T: ?Sized, P: SingletonRef> Drop for SingletonBox<T, P> {
     #[inline]
     fn drop(&mut self) {
-        let (pool, start, bytes) = (self.pool.pool(), self.value.cast(), size_of_val::<T>(self));
-        // SAFETY: the invariant on `value`, which has been dropped by then.
-        let _free = Finally(move || unsafe { pool.free_or_leak(start, bytes) });
+        let (pool, value) = (self.pool.pool(), self.value);
+        let _free = Finally(move || {
+            // SAFETY: the invariant on `value`, which has been dropped by then.
+            let bytes = unsafe { size_of_dropped(value) };
+            // SAFETY: likewise.
+            unsafe { pool.give_bytes(value.cast(), bytes) }
+        });
         // SAFETY: the invariant on `value`.
         unsafe { self.value.drop_in_place() };
     }

@@ -9,11 +9,13 @@
 //! the iterator panics, the items so far are dropped and the room frees its run. The `PoolBox`
 //! that comes out prints and compares as its slice does, through `forward_to_target!`.
 
+mod dropped_size;
 mod filling;
 mod finally;
 mod forwarding;
 mod side_table;
 
+pub(crate) use dropped_size::size_of_dropped;
 pub(crate) use filling::{Room, fill, gather};
 pub(crate) use finally::Finally;
 pub(crate) use forwarding::forward_to_target;

@@ -254,7 +254,9 @@ unsafe impl Depot for RunDepot {
         let (length, new_length) = (run_length(bytes), run_length(new.size()));
         let run = self.taking(new_length.saturating_sub(length), |pool| {
             // SAFETY: the caller's promise.
-            unsafe { pool.realloc_collection(start, length, new_length, new.align()) }
+            let moved = unsafe { pool.move_short_run(start, length, new_length, new.align()) };
+            // SAFETY: likewise.
+            moved.or_else(|| unsafe { pool.realloc_chunks(start, length, new_length, new.align()) })
         })?;
         self.note_freed(length.saturating_sub(new_length));
         Some(run)

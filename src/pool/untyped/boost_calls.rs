@@ -137,7 +137,7 @@ impl<A: UserAllocator> Pool<A> {
     /// # Safety
     /// They are chunks of this pool that are in use, and are not used again.
     #[inline(always)]
-    pub(super) unsafe fn insert_run(&mut self, first: NonNull<u8>, length: usize) {
+    pub(crate) unsafe fn insert_run(&mut self, first: NonNull<u8>, length: usize) {
         if length > 0 {
             self.chunks.expect_in_use(first, length);
             // SAFETY: the same contract.

@@ -5,11 +5,56 @@ use core::ptr::NonNull;
 use super::Pool;
 use crate::UserAllocator;
 use crate::pool::ChunkPool;
+use crate::pool::run_lists::Run;
 
 /// The most bytes that are quicker to copy than to find a good place for.
 const QUICK_TO_COPY: usize = 1024;
 /// With fewer runs on the lists than this, settling them is no great loss.
 const FEW_LISTED: usize = 8;
+
+/// Whether a run of `bytes` is best copied to a new one, without a look at its neighbours. It has to
+/// grow by more than half, which keeps its copying linear.
+#[inline]
+pub(crate) fn is_quick_to_move(bytes: usize, length: usize, new_length: usize) -> bool {
+    (1..=QUICK_TO_COPY).contains(&bytes) && new_length > length + length / 2
+}
+
+/// A run's new place, which has been taken, and what is left to do. The copy needs no access to the
+/// pool, so a shared pool can be unlocked for it.
+#[must_use]
+pub(crate) struct Relocation {
+    /// Invariant: `bytes` bytes at each are in use by the run's owner. They may overlap.
+    from: NonNull<u8>,
+    to: NonNull<u8>,
+    bytes: usize,
+    /// Invariant: chunks in use that nobody needs once the bytes are copied.
+    vacated: Run,
+}
+
+impl Relocation {
+    fn in_place(first: NonNull<u8>) -> Self {
+        Self {
+            from: first,
+            to: first,
+            bytes: 0,
+            vacated: (first, 0),
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Moves the contents. Returns the run, and the chunks that are now to be freed.
+    ///
+    /// # Safety
+    /// Nothing has been done with the run, or to reset its pool, since this was planned.
+    pub(crate) unsafe fn copy(self) -> (NonNull<u8>, Run) {
+        // SAFETY: the invariant on `from`, which the caller has kept.
+        unsafe { self.to.copy_from(self.from, self.bytes) };
+        (self.to, self.vacated)
+    }
+}
 
 /// # Resizing a run
 impl<A: UserAllocator> Pool<A> {
@@ -97,61 +142,99 @@ impl<A: UserAllocator> Pool<A> {
         new_length: usize,
         align: usize,
     ) -> Option<NonNull<u8>> {
-        if length == 0 || new_length == 0 {
-            return self.take_aligned_chunks(new_length, align);
-        }
-        self.chunks.expect_ends_in_use(first, length);
-        let first = self.chunks.own_pointer(first);
-        let aligned = first.addr().get() & (align - 1) == 0;
         // SAFETY: the same contract.
-        if aligned && unsafe { self.resize_chunks(first, length, new_length) } {
-            return Some(first);
-        }
-        let mut found = None;
-        let could_hold = self.chunks.could_hold(new_length);
-        if could_hold {
-            let chunks = self.settled();
-            found = match align <= chunks.growth().align() {
-                true => chunks
-                    .take_roomy_run(new_length)
-                    .or_else(|| chunks.take_run(new_length)),
-                false => chunks.take_aligned_run(new_length, align),
-            };
-            if found.is_none() {
-                let room = length + length / 2;
-                // SAFETY: the same contract.
-                let slid = unsafe { chunks.slide_run(first, length, new_length, room, align) };
-                if slid.is_some() {
-                    return slid;
-                }
-            }
-        }
-        let Some(moved) = found.or_else(|| self.grow_roomy(new_length, align)) else {
-            // A slide that gains little could recur at every step, so it is the last resort.
-            let chunks = could_hold.then(|| self.settled())?;
-            // SAFETY: the same contract.
-            return unsafe { chunks.slide_run(first, length, new_length, 0, align) };
-        };
-        // SAFETY: both runs are in use, so they are apart, and both have this many chunks.
-        unsafe {
-            moved.copy_from_nonoverlapping(first, length.min(new_length) * self.chunks.alloc_size())
-        };
-        // SAFETY: the caller goes on with `moved`.
-        unsafe { self.insert_run(first, length) };
-        Some(moved)
+        let relocation = unsafe { self.plan_realloc(first, length, new_length, align, true) }?;
+        // SAFETY: it has just been planned.
+        Some(unsafe { self.relocate(relocation) })
     }
 
-    /// Like `realloc_chunks`, for a collection, which cares more for speed than for staying in place.
+    /// Carries out what `plan_realloc` began, and returns the run.
+    ///
+    /// # Safety
+    /// As for `Relocation::copy`, and this pool planned it.
+    pub(crate) unsafe fn relocate(&mut self, relocation: Relocation) -> NonNull<u8> {
+        // SAFETY: the same contract.
+        let (moved, (first, length)) = unsafe { relocation.copy() };
+        // SAFETY: the invariant on `vacated`.
+        unsafe { self.insert_run(first, length) };
+        moved
+    }
+
+    /// The first half of `realloc_chunks`, which finds the place. It adds a block only if it `may_grow`.
+    ///
+    /// # Safety
+    /// As for `realloc_chunks`.
+    pub(crate) unsafe fn plan_realloc(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        new_length: usize,
+        align: usize,
+        may_grow: bool,
+    ) -> Option<Relocation> {
+        if length == 0 || new_length == 0 {
+            let taken = may_grow.then(|| self.take_aligned_chunks(new_length, align))?;
+            return taken.map(Relocation::in_place);
+        }
+        self.chunks.expect_ends_in_use(first, length);
+        let from = self.chunks.own_pointer(first);
+        let aligned = from.addr().get() & (align - 1) == 0;
+        // SAFETY: the same contract.
+        if aligned && unsafe { self.resize_chunks(from, length, new_length) } {
+            return Some(Relocation::in_place(from));
+        }
+        let bytes = length.min(new_length) * self.alloc_size();
+        let apart = |to| Relocation {
+            from,
+            to,
+            bytes,
+            vacated: (from, length),
+        };
+        // Down into the free chunks below it, if those and the ones above come to `room`.
+        let slide = |pool: &mut Self, room: usize| {
+            let chunks = pool.chunks.could_hold(new_length).then(|| pool.settled())?;
+            // SAFETY: the same contract.
+            let (to, taken) =
+                unsafe { chunks.surround_run(from, length, room.max(new_length), align) }?;
+            let vacated = (chunks.step(to, new_length), taken - new_length);
+            Some(Relocation {
+                from,
+                to,
+                bytes,
+                vacated,
+            })
+        };
+        let found = (self.take_with_room(new_length, align).map(apart))
+            .or_else(|| slide(self, length + length / 2));
+        if found.is_some() || !may_grow {
+            return found;
+        }
+        // A slide that gains little could recur at every step, so it is the last resort.
+        (self.grow_roomy(new_length, align).map(apart)).or_else(|| slide(self, 0))
+    }
+
+    /// Takes `length` free chunks, if possible where they have room to grow.
+    fn take_with_room(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        let chunks = self.chunks.could_hold(length).then(|| self.settled())?;
+        match align <= chunks.growth().align() {
+            true => chunks
+                .take_roomy_run(length)
+                .or_else(|| chunks.take_run(length)),
+            false => chunks.take_aligned_run(length, align),
+        }
+    }
+
+    /// Grows a short run in a busy pool by moving it through the lists. `None` changes nothing, and
+    /// leaves it to `realloc_chunks`. It is for collections, which care more for speed than for staying
+    /// in place.
     ///
     /// Growing in place needs the lists settled, as a listed neighbour looks used. Many short vectors
-    /// would keep them empty that way. So a short run that grows by half or more, which keeps its
-    /// copying linear, is treated as a new run and a freed one.
+    /// would keep them empty that way.
     ///
     /// # Safety
     /// As for `realloc_chunks`.
     #[inline]
-    #[cfg_attr(not(all(feature = "alloc", target_has_atomic = "8")), allow(dead_code))]
-    pub(crate) unsafe fn realloc_collection(
+    pub(crate) unsafe fn move_short_run(
         &mut self,
         first: NonNull<u8>,
         length: usize,
@@ -159,22 +242,17 @@ impl<A: UserAllocator> Pool<A> {
         align: usize,
     ) -> Option<NonNull<u8>> {
         let bytes = length * self.alloc_size();
-        let short = (1..=QUICK_TO_COPY).contains(&bytes) && new_length > length + length / 2;
-        if short && align <= self.align() && self.lists.count() >= FEW_LISTED {
-            self.chunks.expect_in_use(first, length);
-            if let Some(moved) = self
-                .take_listed(new_length)
-                .or_else(|| self.take_unlisted(new_length))
-            {
-                // SAFETY: both runs are in use, so they are apart, and the new one is longer.
-                unsafe { moved.copy_from_nonoverlapping(first, bytes) };
-                // SAFETY: the caller goes on with `moved`.
-                unsafe { self.give_chunks(first, length) };
-                return Some(moved);
-            }
+        let busy = self.lists.count() >= FEW_LISTED;
+        if !(busy && align <= self.align() && is_quick_to_move(bytes, length, new_length)) {
+            return None;
         }
-        // SAFETY: the same contract.
-        unsafe { self.realloc_chunks(first, length, new_length, align) }
+        self.chunks.expect_in_use(first, length);
+        let moved = (self.take_listed(new_length)).or_else(|| self.take_unlisted(new_length))?;
+        // SAFETY: both runs are in use, so they are apart, and the new one is longer.
+        unsafe { moved.copy_from_nonoverlapping(first, bytes) };
+        // SAFETY: the caller goes on with `moved`.
+        unsafe { self.give_chunks(first, length) };
+        Some(moved)
     }
 
     /// Takes `length` chunks from a new block with room for them to double, which keeps the copying

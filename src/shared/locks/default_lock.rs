@@ -22,17 +22,11 @@ pub struct DefaultLock(#[cfg(target_has_atomic = "8")] Inner);
 
 #[cfg(target_has_atomic = "8")]
 impl DefaultLock {
-    /// A pool is held for nanoseconds, so retrying beats sleeping. The long pauses leave the holder
-    /// its cache lines for many calls in a row.
     #[cold]
     fn wait(&self) {
-        for pauses in [32, 64, 128, 256] {
-            (0..pauses).for_each(|_| core::hint::spin_loop());
-            if self.try_lock() {
-                return;
-            }
+        if !super::locked::retry_briefly(self) {
+            RawMutex::lock(&self.0);
         }
-        RawMutex::lock(&self.0);
     }
 }
 

@@ -27,6 +27,13 @@ pub unsafe trait Exclusion {
 
     #[doc(hidden)]
     fn exclusively<R>(&self, action: impl FnOnce() -> R) -> R;
+
+    /// Like `exclusively`, but `None` rather than a wait that may be long. Unless overridden it waits.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn unless_busy<R>(&self, action: impl FnOnce() -> R) -> Option<R> {
+        Some(self.exclusively(action))
+    }
 }
 
 // SAFETY: a `RawMutex` is exclusive, and it is held throughout the action.
@@ -35,20 +42,31 @@ unsafe impl<L: RawMutex> Exclusion for L {
 
     #[inline(always)]
     fn exclusively<R>(&self, action: impl FnOnce() -> R) -> R {
-        struct Held<'a, L: RawMutex>(&'a L);
-
-        impl<L: RawMutex> Drop for Held<'_, L> {
-            #[inline(always)]
-            fn drop(&mut self) {
-                // SAFETY: the only `Held` is made just after locking, in this context.
-                unsafe { self.0.unlock() }
-            }
-        }
-
         self.lock();
-        let _held = Held(self);
+        // SAFETY: it has just been locked, in this context.
+        let _unlock = Finally(|| unsafe { self.unlock() });
         action()
     }
+
+    #[inline(always)]
+    fn unless_busy<R>(&self, action: impl FnOnce() -> R) -> Option<R> {
+        if !self.try_lock() && !retry_briefly(self) {
+            return None;
+        }
+        // SAFETY: it has just been locked, in this context.
+        let _unlock = Finally(|| unsafe { self.unlock() });
+        Some(action())
+    }
+}
+
+/// Tries a few more times to take `lock`, and says whether it did. A pool is held for nanoseconds, so
+/// this beats sleeping. The long pauses leave the holder its cache lines for many calls in a row.
+#[cold]
+pub(super) fn retry_briefly(lock: &impl RawMutex) -> bool {
+    [32, 64, 128, 256].into_iter().any(|pauses| {
+        (0..pauses).for_each(|_| core::hint::spin_loop());
+        lock.try_lock()
+    })
 }
 
 /// A mutex that lends its value to a closure, as critical sections must nest and guards need not.
@@ -56,7 +74,7 @@ unsafe impl<L: RawMutex> Exclusion for L {
 pub(crate) struct Locked<L, T> {
     lock: L,
     holder: Holder,
-    /// Invariant: through `&self` it is reached only inside `lock.exclusively`.
+    /// Invariant: through `&self` it is reached only under `lock`.
     value: UnsafeCell<T>,
 }
 
@@ -78,12 +96,25 @@ impl<L: Lock, T> Locked<L, T> {
 
     #[inline(always)]
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        self.lock.exclusively(|| {
-            self.holder.set_to_this_thread();
-            let _leave = Finally(|| self.holder.clear());
-            // SAFETY: by the invariant on `value`, there is no other reference to it.
-            action(unsafe { &mut *self.value.get() })
-        })
+        // SAFETY: it runs under the lock.
+        self.lock.exclusively(|| unsafe { self.lend(action) })
+    }
+
+    /// Like `with`, but `None` if someone, even this thread, keeps the lock for more than a moment.
+    #[inline(always)]
+    pub(crate) fn unless_busy<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
+        // SAFETY: it runs under the lock.
+        self.lock.unless_busy(|| unsafe { self.lend(action) })
+    }
+
+    /// # Safety
+    /// This thread holds the lock, and has not lent the value yet.
+    #[inline(always)]
+    unsafe fn lend<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        self.holder.set_to_this_thread();
+        let _leave = Finally(|| self.holder.clear());
+        // SAFETY: by the invariant on `value`, there is no other reference to it.
+        action(unsafe { &mut *self.value.get() })
     }
 
     /// Like `with`, but `None` where this thread would wait for itself.

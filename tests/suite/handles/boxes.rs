@@ -274,3 +274,33 @@ fn a_panicking_destructor_frees_the_run_and_the_hold_on_the_pool() {
     ))));
     assert_eq!((pool.stats().in_use, Rc::strong_count(&pool)), (0, 1));
 }
+
+#[test]
+fn a_pinned_future_keeps_its_own_borrows_until_it_is_dropped() {
+    use std::sync::mpsc;
+    use std::task::{Context, Waker};
+
+    struct Guard<'a>(&'a mut u32, mpsc::Sender<u32>);
+    impl Drop for Guard<'_> {
+        fn drop(&mut self) {
+            *self.0 += 1;
+            self.1.send(*self.0).unwrap();
+        }
+    }
+    static TASKS: SingletonPool = SingletonPool::new(16);
+    let (sender, receiver) = mpsc::channel();
+    let future = async move {
+        let mut local = 41;
+        let _guard = Guard(&mut local, sender);
+        std::future::pending::<()>().await;
+    };
+    let mut task = SingletonBox::pin_in(future, &TASKS);
+    assert!(
+        task.as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+            .is_pending()
+    );
+    // Miri fails here if the box makes a reference to the future first.
+    drop(task);
+    assert_eq!((receiver.try_recv(), TASKS.stats().in_use), (Ok(42), 0));
+}

@@ -8,3 +8,4 @@ mod re_entry;
 mod run_buf;
 mod run_buf_model;
 mod scale;
+mod waiting;
