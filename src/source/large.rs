@@ -6,6 +6,9 @@
 //! ```
 //!
 //! The record comes last, so a strict alignment costs no padding in front.
+//!
+//! The source gets its own pointer back, since the user's may not cover the record. A `Buffer` notes
+//! a freed block in its last 16 bytes, which are the record's, so it leaves the user's bytes alone.
 
 use core::alloc::Layout;
 use core::ptr::NonNull;

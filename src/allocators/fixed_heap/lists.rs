@@ -79,13 +79,14 @@ impl Lists {
     }
 
     /// # Safety
-    /// `start..end` is a block in `units`, as all listed ones are. It is now the lists'.
+    /// `start..end` is a block in `units`, as all listed ones are. They are freeing it, and it is
+    /// now the lists'.
     #[inline(always)]
     pub(super) unsafe fn push(&mut self, units: Units, start: u32, end: u32) {
         let length = end - start;
         let head = &mut self.heads[list_for(length)];
         // SAFETY: the block is ours now.
-        unsafe { units.store(start, scrambled([*head, length], SCRAMBLE)) };
+        unsafe { units.store_first(start, scrambled([*head, length], SCRAMBLE)) };
         *head = start + 1;
         self.blocks += 1;
         self.units += length;

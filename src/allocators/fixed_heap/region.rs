@@ -110,11 +110,13 @@ impl Region {
         let (start, end) = self.take_back(block, layout);
         shadow::hide(block, self.arena.units().bytes(start, end));
         if self.lists.blocks() < most_listed && (!CHECKED || self.ledger_for(start).is_some()) {
+            // SAFETY: the caller's promise.
+            let units: Units = unsafe { self.arena.units().freeing(block, layout.size()) };
             // SAFETY: it is a block of the arena, which its user has given up.
-            unsafe { self.lists.push(self.arena.units(), start, end) };
+            unsafe { self.lists.push(units, start, end) };
         } else {
             // SAFETY: likewise.
-            unsafe { self.arena.give(start, end) };
+            unsafe { self.arena.free(start, block, layout) };
         }
     }
 
@@ -135,7 +137,7 @@ impl Region {
                 Some(start)
             } else {
                 // SAFETY: the caller's promise.
-                unsafe { self.arena.resize(start, old, new) }
+                unsafe { self.arena.resize(start, block, old, new) }
             };
         let Some(moved) = moved else {
             // SAFETY: it is as it was.

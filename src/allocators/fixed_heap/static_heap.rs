@@ -16,6 +16,7 @@
 /// }
 ///
 /// fn main() {
+/// #   drop(Box::new(1u64)); // Miri checks how a free reaches a box that is still an argument.
 ///     let greeting = String::from("from the buffer");
 ///     assert!(HEAP.stats().bytes_in_use >= greeting.len());
 /// }

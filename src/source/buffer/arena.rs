@@ -1,11 +1,11 @@
 //! First fit over a row of units, with nothing stored beside the blocks.
 
 use core::alloc::Layout;
+use core::ptr::NonNull;
 
 use super::gap_tree::{Gap, GapTree};
 use super::units::{UNIT, Units};
 use crate::fault::{CHECKED, Fault};
-use crate::storage::shadow;
 
 /// Hands out and takes back blocks, which it knows by their first unit.
 pub(crate) struct Arena {
@@ -39,7 +39,7 @@ impl Arena {
 
     #[inline]
     pub(crate) fn units(&self) -> Units {
-        self.gaps.units()
+        self.gaps.units
     }
 
     /// Where the highest block ends.
@@ -103,6 +103,19 @@ impl Arena {
         }
     }
 
+    /// Takes a block back from its user, and touches its bytes only through `block`.
+    ///
+    /// # Safety
+    /// `block` is valid for `layout`, which the block at `start` has. It is not used again.
+    #[inline]
+    pub(crate) unsafe fn free(&mut self, start: u32, block: NonNull<u8>, layout: Layout) {
+        let end: u32 = self.units().end_of(start, layout);
+        // SAFETY: the caller's promise.
+        let give = |arena: &mut Self| unsafe { arena.give(start, end) };
+        // SAFETY: the caller's promise.
+        unsafe { self.freeing(block, layout, give) };
+    }
+
     /// # Safety
     /// `start..end` is a block, and is not used again.
     pub(crate) unsafe fn give(&mut self, start: u32, end: u32) {
@@ -118,8 +131,48 @@ impl Arena {
     /// Returns its new start, or `None` if those two are not enough.
     ///
     /// # Safety
-    /// A block of the layout `old` starts at `start`. On success it is not used again.
-    pub(crate) unsafe fn resize(&mut self, start: u32, old: Layout, new: Layout) -> Option<u32> {
+    /// As for `free` with `old`, if it succeeds.
+    pub(crate) unsafe fn resize(
+        &mut self,
+        start: u32,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Option<u32> {
+        // SAFETY: the caller's promise.
+        let resize = |arena: &mut Self| unsafe { arena.resize_freed(start, old, new) };
+        // SAFETY: the caller's promise.
+        unsafe { self.freeing(block, old, resize) }
+    }
+
+    /// Runs `action` with the units that `Units::freeing` gives.
+    ///
+    /// # Safety
+    /// `block` starts a block, and is valid for `layout`.
+    #[inline(always)]
+    unsafe fn freeing<R>(
+        &mut self,
+        block: NonNull<u8>,
+        layout: Layout,
+        action: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        /// A checked build's report of misuse may unwind.
+        struct Freeing<'a>(&'a mut Arena);
+        impl Drop for Freeing<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                // SAFETY: any pointer is valid for no bytes.
+                self.0.gaps.units = unsafe { self.0.units().freeing(NonNull::dangling(), 0) };
+            }
+        }
+        // SAFETY: the caller's promise, and `Freeing` ends it with this call.
+        self.gaps.units = unsafe { self.units().freeing(block, layout.size()) };
+        action(Freeing(self).0)
+    }
+
+    /// # Safety
+    /// As for `resize`, inside `freeing`.
+    unsafe fn resize_freed(&mut self, start: u32, old: Layout, new: Layout) -> Option<u32> {
         let units = self.units();
         let end = units.end_of(start, old);
         let (below, mut above) = self.neighbours(start, end);
@@ -130,14 +183,8 @@ impl Arena {
             self.empty(below);
             self.empty(above);
             above.start = above.end;
-            // SAFETY: a block starts inside the arena.
-            let [from, to] = [start, moved].map(|unit| unsafe { units.pointer(unit) });
-            let kept = old.size().min(new.size());
-            if units.is_hidden() {
-                shadow::reveal(to, kept);
-            }
             // SAFETY: both stretches lie within the block and the two unlisted gaps.
-            unsafe { to.copy_from(from, kept) };
+            unsafe { units.move_freed(moved, old.size().min(new.size())) };
         }
         self.taken -= end - start;
         // SAFETY: from `floor` up there are only the old block and its gaps. If that is the old

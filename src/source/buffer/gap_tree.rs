@@ -86,7 +86,8 @@ fn seal_of(end: u32, length: u32, [low, high]: [u32; 2]) -> u32 {
 type ParentLink = Option<(Node, usize)>;
 
 pub(super) struct GapTree {
-    units: Units,
+    /// Invariant: always the same memory.
+    pub(super) units: Units,
     /// Invariant: `NONE`, or the end of a written node. No two gaps touch.
     root: u32,
 }
@@ -95,11 +96,6 @@ impl GapTree {
     /// A tree with no gaps yet.
     pub(super) const fn new(units: Units) -> Self {
         Self { units, root: NONE }
-    }
-
-    #[inline]
-    pub(super) fn units(&self) -> Units {
-        self.units
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! What firmware relies on: a heap in a fixed buffer, static pools, and the locks.
 
+mod aliasing;
 mod filling;
 mod limits;
 mod locks;

@@ -2,10 +2,30 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 
-pub fn memory(bytes: usize) -> Box<[MaybeUninit<u8>]> {
-    Box::new_uninit_slice(bytes)
+/// Bytes that are aligned to 16, which a boxed slice of bytes need not be.
+pub struct Memory(Box<[MaybeUninit<u8>]>, Range<usize>);
+
+pub fn memory(bytes: usize) -> Memory {
+    let all = Box::new_uninit_slice(bytes + 15);
+    let skipped = all.as_ptr().addr().wrapping_neg() % 16;
+    Memory(all, skipped..skipped + bytes)
+}
+
+impl Deref for Memory {
+    type Target = [MaybeUninit<u8>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0[self.1.clone()]
+    }
+}
+
+impl DerefMut for Memory {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0[self.1.clone()]
+    }
 }
 
 pub fn layout(size: usize, align: usize) -> Layout {
