@@ -240,3 +240,18 @@ fn what_is_kept_of_long_runs_stays_packed() {
         assert!(pool.stats().capacity <= 7 * 3000, "{:?}", pool.stats());
     }
 }
+
+#[test]
+fn a_shortened_run_does_not_draw_others_into_a_long_runs_block() {
+    let mut pool = Pool::with_config(PoolConfig::new(8).next_size(2048).chunk_limit(10_240));
+    let (short, _next) = (pool.malloc_run(106).unwrap(), pool.malloc_run(100));
+    let long = pool.malloc_run(8192).unwrap();
+    // SAFETY: each call gets a live run with its length.
+    unsafe {
+        assert!(pool.resize_in_place(long, 8192, 10));
+        pool.ordered_free_n(long, 10);
+        assert!(pool.malloc_run(100).is_some() && pool.resize_in_place(short, 106, 100));
+    }
+    assert!(pool.malloc_run(100).is_some());
+    assert_eq!(pool.malloc_run(8192), Some(long));
+}

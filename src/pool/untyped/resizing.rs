@@ -116,7 +116,7 @@ impl<A: UserAllocator> Pool<A> {
         if length > 0 {
             self.chunks.expect_ends_in_use(first, length);
             if new_length < length {
-                self.cut_off = Some(self.chunks.step(first, new_length).addr());
+                self.cut_off = Some((self.chunks.step(first, new_length).addr(), length));
             }
             let before_stretch = self.chunks.step(first, length) == self.lists.stretch.0;
             if before_stretch && self.cut(new_length.saturating_sub(length)).is_some() {

@@ -2,9 +2,11 @@
 //!
 //! 1. the list for its length;
 //! 2. the *stretch*, a long run that was taken from the index at once in order to be cut up;
-//! 3. the index, by first fit;
-//! 4. the lists of longer runs;
-//! 5. the index again, once listed runs have been settled into it and have joined their neighbours.
+//! 3. for a long run, the place where one like it was cut short;
+//! 4. the index, by first fit, but *sparing* the empty blocks of much longer runs;
+//! 5. the lists of longer runs;
+//! 6. the index again, as listed runs are settled into it and join their neighbours;
+//! 7. the spared blocks.
 
 use core::ptr::NonNull;
 
@@ -84,7 +86,8 @@ impl<A: UserAllocator> Pool<A> {
     /// takes room for the worst case and keeps a little then packs what it keeps. First fit would
     /// scatter that over the blocks, until none had room for the worst case.
     fn take_at_cut(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let address = self.cut_off.take_if(|_| length > LONGEST_CUT)?;
+        let alike = |&mut (_, whole): &mut (_, usize)| length > LONGEST_CUT && length >= whole / 2;
+        let (address, _) = self.cut_off.take_if(alike)?;
         let from = NonNull::<u8>::dangling().with_addr(address);
         // A few listed runs could keep a block from being empty.
         if self.lists.chunks() < length {
@@ -93,7 +96,9 @@ impl<A: UserAllocator> Pool<A> {
         let chunks = self.searchable();
         chunks.take_from(from, length, 1).or_else(|| {
             let empty = chunks.sort().empty_block_from(0, false)?;
-            chunks.take_from(empty.begin(), length, 1)
+            // A much larger block is for a much longer run.
+            (empty.chunk_count() / 4 <= length)
+                .then(|| chunks.take_from(empty.begin(), length, 1))?
         })
     }
 
