@@ -82,16 +82,6 @@ impl<'a> Bitmap<'a> {
         self.update(bits, |word, mask| word.set(word.get() | mask), Word::MAX);
     }
 
-    /// Records the words that lie wholly in `bits`, all of which are set, so that no scan reads them.
-    #[cfg(feature = "alloc")]
-    #[inline]
-    pub(crate) fn note_full(self, bits: Range<usize>) {
-        let words = bits.start.div_ceil(BITS)..bits.end / BITS;
-        if !words.is_empty() {
-            self.full_words().set(words);
-        }
-    }
-
     /// Clears a range that is not empty.
     #[inline(always)]
     pub(crate) fn clear(self, bits: Range<usize>) {

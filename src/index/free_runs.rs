@@ -141,23 +141,6 @@ pub(crate) trait Index: Copy {
         })
     }
 
-    /// The longest free run, and of several the lowest.
-    #[cfg(feature = "alloc")]
-    fn longest_run(self) -> Option<Range<usize>> {
-        let first = |length| self.first_fit(length).map(|mut fit| self.measure(&mut fit));
-        loop {
-            // A search that fails lowers the bound.
-            let length = super::lanes::length_of(self.bound().get());
-            if length == 0 {
-                return None;
-            }
-            // Only a run too long for any bound has a longer one after it.
-            if let Some(run) = successors(first(length), |run| first(run.len() + 1)).last() {
-                return Some(run);
-            }
-        }
-    }
-
     /// Whether all of `run`, which may end anywhere, is free.
     fn is_free(self, run: Range<usize>) -> bool {
         self.bitmap().stretch_end(run.start) >= run.end
@@ -178,17 +161,6 @@ pub(crate) trait Index: Copy {
     fn free_runs(self) -> impl Iterator<Item = Range<usize>> {
         successors(self.free_run_from(0), move |run| {
             self.free_run_from(run.end)
-        })
-    }
-
-    /// The whole of each free run that has any of `units`, lowest first. It reads the bitmap alone.
-    #[cfg(feature = "alloc")]
-    fn runs_touching(self, mut units: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        core::iter::from_fn(move || {
-            let bits = self.bitmap();
-            let unit = bits.first_set(units.clone())?;
-            units.start = bits.stretch_end(unit);
-            Some(bits.stretch_start(unit)..units.start)
         })
     }
 

@@ -11,8 +11,8 @@ const COLUMNS: usize = 40;
 /// A snapshot of a pool's used and free stretches, which prints as a map.
 ///
 /// The map fits a terminal of 80 by 24 whatever the pool's size: it has a row for each block, or
-/// for each group of neighbouring blocks if there are over 20. A `RangePool` has units for chunks
-/// and no blocks, and its rows are equal parts of its capacity. The snapshot needs no heap.
+/// for each group of neighbouring blocks if there are over 20. A `RangePool` counts offsets for chunks
+/// and has no blocks, and its rows are equal parts of its capacity. The snapshot needs no heap.
 ///
 /// ```
 /// let mut pool = segpool::Pool::with_sizes(64, 20, 0);
@@ -67,7 +67,7 @@ impl Tally {
 
 #[derive(Clone, Copy)]
 struct Row {
-    /// Its number of blocks, or its first unit.
+    /// Its number of blocks, or its first offset.
     label: usize,
     tally: Tally,
     /// Spaces after the last cell.
@@ -148,27 +148,36 @@ impl Occupancy {
         }
     }
 
-    /// Pictures one index, cut into rows.
+    /// Pictures `units` of `unit` offsets each from `base`, cut into rows. `runs_from` gives the free
+    /// units from any one upwards.
     #[cfg(feature = "alloc")]
-    pub(crate) fn of_units(index: impl Index) -> Self {
-        let units = index.units();
-        let mut total = Tally::new(units);
-        index
-            .free_runs()
-            .for_each(|run| total.add_free_run(run.len()));
+    pub(crate) fn of_units<Runs: Iterator<Item = Range<usize>>>(
+        (base, unit): (usize, usize),
+        units: usize,
+        runs_from: impl Fn(usize) -> Runs,
+    ) -> Self {
+        let mut total = Tally::new(units * unit);
+        runs_from(0).for_each(|run| total.add_free_run(run.len() * unit));
         let each = units.div_ceil(ROWS).max(COLUMNS);
         let rows = core::array::from_fn(|row| {
             let [start, end] = [row, row + 1].map(|row| units.min(row * each));
-            let clip = |run: Range<usize>| run.start.max(start) - start..run.end.min(end) - start;
-            Row::new(
-                start,
-                end - start,
-                index.runs_touching(start..end).map(clip),
-            )
+            let clip = |run: Range<usize>| run.start - start..run.end.min(end) - start;
+            let runs = runs_from(start).take_while(|run| run.start < end);
+            let mut row = Row::new(base + start * unit, end - start, runs.map(clip));
+            row.tally.units *= unit;
+            row.tally.free *= unit;
+            row.tally.longest_free_run *= unit;
+            row
         });
-        let legend = &Legend {
-            label: "from",
-            units: "units",
+        let legend = match unit {
+            1 => &Legend {
+                label: "from",
+                units: "units",
+            },
+            _ => &Legend {
+                label: "from",
+                units: "offsets",
+            },
         };
         Self {
             rows,

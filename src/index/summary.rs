@@ -48,23 +48,54 @@ impl Shape {
     }
 }
 
+/// A group that can be searched: a cell, or a plain array that is only read.
+pub(crate) trait Readable {
+    fn read<T>(&self, look: impl FnOnce(&Group) -> T) -> T;
+}
+
+impl Readable for Group {
+    #[inline(always)]
+    fn read<T>(&self, look: impl FnOnce(&Group) -> T) -> T {
+        look(self)
+    }
+}
+
+impl Readable for [Bound; LANES] {
+    #[inline(always)]
+    fn read<T>(&self, look: impl FnOnce(&Group) -> T) -> T {
+        look(&Group::new(*self))
+    }
+}
+
 /// A view of a summary.
-#[derive(Clone, Copy)]
-pub(crate) struct Summary<'a> {
+pub(crate) struct Summary<'a, G = Group> {
     /// Invariant: a lane that is not a leaf holds the largest lane of the group below it.
-    groups: &'a [Group],
+    groups: &'a [G],
     shape: Shape,
 }
 
-impl<'a> Summary<'a> {
+impl<G> Clone for Summary<'_, G> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<G> Copy for Summary<'_, G> {}
+
+impl<'a, G: Readable> Summary<'a, G> {
     #[inline]
-    pub(crate) fn new(groups: &'a [Group], shape: Shape) -> Self {
+    pub(crate) fn new(groups: &'a [G], shape: Shape) -> Self {
         Self { groups, shape }
     }
 
     #[inline]
     fn lane(self, lane: usize) -> Bound {
-        lanes::cells(&self.groups[lane / LANES])[lane % LANES].get()
+        self.groups[lane / LANES].read(|group| lanes::cells(group)[lane % LANES].get())
+    }
+
+    #[inline]
+    fn at_least(self, group: usize, need: Bound) -> u32 {
+        self.groups[group].read(|group| lanes::at_least(group, need))
     }
 
     #[inline]
@@ -75,7 +106,7 @@ impl<'a> Summary<'a> {
     /// The first leaf that is at least `need`.
     #[inline]
     pub(crate) fn first(self, need: Bound) -> Option<usize> {
-        self.descend(0, lanes::at_least(&self.groups[0], need), need)
+        self.descend(0, self.at_least(0, need), need)
     }
 
     /// The first leaf after `leaf` that is at least `need`.
@@ -83,7 +114,7 @@ impl<'a> Summary<'a> {
         let mut lane: usize = self.shape.first_leaf + leaf;
         loop {
             let group: usize = lane / LANES;
-            let later: u32 = lanes::at_least(&self.groups[group], need) & (!1 << (lane % LANES));
+            let later: u32 = self.at_least(group, need) & (!1 << (lane % LANES));
             if later != 0 || group == 0 {
                 return self.descend(group, later, need);
             }
@@ -100,11 +131,31 @@ impl<'a> Summary<'a> {
                 return Some(lane - self.shape.first_leaf);
             }
             group = self.shape.group_below(lane);
-            candidates = lanes::at_least(&self.groups[group], need);
+            candidates = self.at_least(group, need);
         }
         None
     }
 
+    /// Panics unless the invariant on `groups` holds; returns the largest leaf.
+    pub(crate) fn validate(self) -> Bound {
+        let largest = |group: usize| {
+            self.groups[group]
+                .read(Group::get)
+                .into_iter()
+                .fold(0, Bound::max)
+        };
+        for group in 1..self.groups.len() {
+            assert_eq!(
+                self.lane(self.shape.lane_above(group)),
+                largest(group),
+                "summary"
+            );
+        }
+        largest(0)
+    }
+}
+
+impl Summary<'_> {
     /// Makes `leaf` at least `bound`.
     ///
     /// This and `set` always climb to the root: stopping early costs more in mispredictions.
@@ -133,18 +184,5 @@ impl<'a> Summary<'a> {
             }
             lane = self.shape.lane_above(lane / LANES);
         }
-    }
-
-    /// Panics unless the invariant on `groups` holds; returns the largest leaf.
-    pub(crate) fn validate(self) -> Bound {
-        let largest = |group: usize| self.groups[group].get().into_iter().fold(0, Bound::max);
-        for group in 1..self.groups.len() {
-            assert_eq!(
-                self.lane(self.shape.lane_above(group)),
-                largest(group),
-                "summary"
-            );
-        }
-        largest(0)
     }
 }

@@ -1,16 +1,19 @@
 //! The exact search for an aligned range, which remembers where it found none.
 //!
-//! The index knows how long a run is, but not how much of it is left after its first aligned unit:
+//! The space knows how long a run is, but not how much of it is left after its first aligned unit:
 //! its *room*. So an alignment that needs this search gets a summary of its own, with a leaf for
-//! each region of the space. It keeps the index's witness rule, with rooms for lengths: a change
-//! unbounds a leaf, and the next search to read that region makes the leaf exact again.
+//! each region of the space. A leaf is at least the room of every run that ends in its region: a new
+//! run unbounds it, and the next search to read that region makes it exact again.
 
-use alloc::vec::Vec;
+use alloc::boxed::Box;
+use core::iter::successors;
 use core::ops::Range;
 
-use super::table::{filled, lend};
+use super::edges::Edges;
+use super::table::lend;
 use crate::index::lanes::{Bound, LANES, UNBOUNDED, bound_of};
-use crate::index::{Index, Shape, Summary};
+use crate::index::{Shape, Summary};
+use crate::support::zeroed;
 
 /// The units under one leaf.
 const REGION: usize = 4096;
@@ -18,23 +21,36 @@ const REGION: usize = 4096;
 /// The alignments that have a summary at any one time.
 const REMEMBERED: usize = 8;
 
-/// The part of `run` from its first multiple of `align`. It may be empty.
-#[inline]
-pub(super) fn room(run: Range<usize>, align: usize) -> Range<usize> {
-    let start = run.start.checked_next_multiple_of(align);
-    start.map_or(run.end, |start| start.min(run.end))..run.end
+/// The units that are aligned: `first`, which is less than `step`, and every `step`th after it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Grid {
+    pub(super) first: usize,
+    pub(super) step: usize,
 }
 
-#[derive(Clone)]
+impl Grid {
+    #[inline]
+    pub(super) fn has(self, unit: usize) -> bool {
+        unit % self.step == self.first
+    }
+
+    /// The part of `run` from its first aligned unit. It may be empty.
+    #[inline]
+    pub(super) fn room(self, run: Range<usize>) -> Range<usize> {
+        let past = run.start % self.step;
+        let skip = (self.first.checked_sub(past)).unwrap_or_else(|| self.step - past + self.first);
+        run.start + skip.min(run.len())..run.end
+    }
+}
+
 pub(super) struct AlignedSearch {
-    /// Whom each summary serves. Invariant: those that serve nobody, with 0, come last.
-    aligns: [usize; REMEMBERED],
+    /// Whom each summary serves. Invariant: those that serve nobody come last.
+    grids: [Option<Grid>; REMEMBERED],
     /// The summary that the next new alignment gets.
     next: usize,
     /// The summaries, one after another.
-    groups: Vec<[Bound; LANES]>,
+    groups: Box<[[Bound; LANES]]>,
     shape: Shape,
-    regions: usize,
 }
 
 impl AlignedSearch {
@@ -42,46 +58,42 @@ impl AlignedSearch {
         let regions = units / REGION + 1;
         let shape = Shape::new(regions);
         Some(Self {
-            aligns: [0; REMEMBERED],
+            grids: [None; REMEMBERED],
             next: 0,
-            groups: filled([0; LANES], REMEMBERED * shape.groups(regions))?,
+            groups: zeroed(REMEMBERED * shape.groups(regions))?,
             shape,
-            regions,
         })
     }
 
-    pub(super) fn forget(&mut self) {
-        (self.aligns, self.next) = ([0; REMEMBERED], 0);
-    }
-
-    /// Keeps a witness for the run that has `unit`, if there is one.
+    /// Records that a run which is new, or has grown, ends at `end`.
     #[inline]
-    pub(super) fn note_run_at(&mut self, unit: usize) {
-        if self.aligns[0] != 0 {
-            self.unbound(unit / REGION);
+    pub(super) fn note_end(&mut self, end: usize) {
+        if self.grids[0].is_some() {
+            self.unbound(end / REGION);
         }
     }
 
     #[cold]
     fn unbound(&mut self, region: usize) {
         for nth in 0..REMEMBERED {
-            if self.aligns[nth] != 0 && self.summary(nth).get(region) != UNBOUNDED {
+            if self.grids[nth].is_some() && self.summary(nth).get(region) != UNBOUNDED {
                 self.summary(nth).raise(region, UNBOUNDED);
             }
         }
     }
 
-    /// The lowest multiple of `align` from which `len` units of `index` are free.
-    pub(super) fn find(&mut self, index: impl Index, len: usize, align: usize) -> Option<usize> {
-        let known = self.aligns.iter().position(|&known| known == align);
-        let nth = known.unwrap_or_else(|| self.remember(align));
+    /// The lowest unit of `grid` from which `len` are free.
+    pub(super) fn find(&mut self, edges: &Edges, len: usize, grid: Grid) -> Option<usize> {
+        let known = self.grids.iter().position(|&known| known == Some(grid));
+        let nth = known.unwrap_or_else(|| self.remember(edges, grid));
         let summary = self.summary(nth);
         let mut region = summary.first(bound_of(len))?;
         loop {
             let mut most = 0;
-            let units = region * REGION..index.units().min((region + 1) * REGION);
-            for run in index.runs_touching(units) {
-                let room = room(run, align);
+            let first = edges.run_from((region * REGION).saturating_sub(1));
+            let runs = successors(first, |run| edges.run_from(run.end));
+            for run in runs.take_while(|run| run.end / REGION == region) {
+                let room = grid.room(run);
                 if room.len() >= len {
                     return Some(room.start);
                 }
@@ -92,34 +104,37 @@ impl AlignedSearch {
         }
     }
 
-    /// Gives `align` the oldest summary, with nothing ruled out.
-    fn remember(&mut self, align: usize) -> usize {
-        let (nth, regions) = (self.next, self.regions);
-        (self.aligns[nth], self.next) = (align, (nth + 1) % REMEMBERED);
+    /// Gives `grid` the oldest summary, with no region ruled out in which a run ends.
+    fn remember(&mut self, edges: &Edges, grid: Grid) -> usize {
+        let nth = self.next;
+        (self.grids[nth], self.next) = (Some(grid), (nth + 1) % REMEMBERED);
         let summary = self.summary(nth);
-        (0..regions).for_each(|region| summary.raise(region, UNBOUNDED));
+        let below_region = |&edge: &usize| edges.before(edge / REGION * REGION);
+        for edge in successors(edges.last(), below_region) {
+            summary.raise(edge / REGION, UNBOUNDED);
+        }
         nth
     }
 
-    fn summary(&mut self, nth: usize) -> Summary<'_> {
+    fn groups_of(&self, nth: usize) -> Range<usize> {
         let each = self.groups.len() / REMEMBERED;
-        Summary::new(lend(&mut self.groups[nth * each..][..each]), self.shape)
+        nth * each..(nth + 1) * each
     }
 
-    /// Panics unless every run of `index` has a witness in each summary.
-    pub(super) fn validate(&mut self, index: impl Index) {
-        let aligns = self.aligns.into_iter().enumerate();
-        for (nth, align) in aligns.filter(|&(_, align)| align != 0) {
-            let summary = self.summary(nth);
-            summary.validate();
-            for run in index.free_runs() {
-                let need = bound_of(room(run.clone(), align).len());
-                let mut regions = run.start / REGION..=(run.end - 1) / REGION;
-                assert!(
-                    regions.any(|region| summary.get(region) >= need),
-                    "no witness for {run:?} at an alignment of {align}"
-                );
-            }
+    fn summary(&mut self, nth: usize) -> Summary<'_> {
+        let groups = self.groups_of(nth);
+        Summary::new(lend(&mut self.groups[groups]), self.shape)
+    }
+
+    /// Panics if a summary would hide `run`.
+    pub(super) fn validate(&self, run: Range<usize>) {
+        for (nth, grid) in self.grids.into_iter().flatten().enumerate() {
+            let summary = Summary::new(&self.groups[self.groups_of(nth)], self.shape);
+            let need = bound_of(grid.room(run.clone()).len());
+            assert!(
+                summary.get(run.end / REGION) >= need,
+                "{run:?} is hidden from {grid:?}"
+            );
         }
     }
 }

@@ -25,7 +25,7 @@ pub enum RangeError {
         /// Its end.
         end: usize,
     },
-    /// The range ends beyond the capacity.
+    /// The range ends beyond the end of the space.
     OutOfBounds {
         /// Its end, or `usize::MAX` if that overflows.
         end: usize,
@@ -34,19 +34,36 @@ pub enum RangeError {
     },
     /// Part of a range to be freed or resized is not taken, as in a second free.
     AlreadyFree {
-        /// The lowest such unit.
+        /// The offset of the lowest such unit.
         unit: usize,
     },
-    /// Part of a range to be claimed or grown into is taken.
+    /// Part of a range to be claimed, grown into or given up is taken.
     AlreadyTaken {
-        /// The lowest such unit.
+        /// The offset of the lowest such unit.
         unit: usize,
     },
-    /// The capacity exceeds `isize::MAX`, or the heap refused the bookkeeping for it.
+    /// The space would end beyond `usize::MAX` or have over `isize::MAX` units, or the heap refused
+    /// the bookkeeping for it.
     CapacityTooLarge {
         /// The capacity that was asked for.
         capacity: usize,
     },
+    /// The range starts before the space does.
+    BelowBase {
+        /// Its start.
+        start: usize,
+        /// The first offset of the space.
+        base: usize,
+    },
+    /// The range starts or ends inside a unit.
+    OffBoundary {
+        /// That start or end.
+        offset: usize,
+        /// The length of a unit.
+        unit: usize,
+    },
+    /// The length of a unit was given as 0.
+    ZeroUnit,
 }
 
 impl fmt::Display for RangeError {
@@ -57,11 +74,22 @@ impl fmt::Display for RangeError {
                 f,
                 "the range is out of bounds: it ends at {end} and the capacity is {capacity}"
             ),
+            Self::BelowBase { start, base } => write!(
+                f,
+                "the range is out of bounds: it starts at {start} and the space at {base}"
+            ),
+            Self::OffBoundary { offset, unit } => {
+                write!(
+                    f,
+                    "offset {offset} is not on a boundary between units of {unit}"
+                )
+            }
+            Self::ZeroUnit => f.write_str("a unit cannot have a length of 0"),
             Self::AlreadyFree { unit } => write!(f, "unit {unit} is already free"),
             Self::AlreadyTaken { unit } => write!(f, "unit {unit} is already taken"),
             Self::CapacityTooLarge { capacity } => write!(
                 f,
-                "a capacity of {capacity} units is too large: no memory for its bookkeeping"
+                "a capacity of {capacity} is too large for its offsets or its bookkeeping"
             ),
         }
     }

@@ -1,33 +1,15 @@
-//! The public calls: their checks, and which of a pool's three parts serves each.
+//! The public calls: their checks, and their translation from offsets to units and back.
 
 use core::fmt;
 use core::ops::Range;
 
 use super::range_error::RangeError;
-use super::recent::{self, Recent};
-use super::space::Space;
-use super::table::heap_grants;
-use super::taken::Taken;
+use super::scale::Scale;
+use super::units::Units;
 use crate::error::or_panic;
 use crate::index::Occupancy;
 
-/// Leaves room to add two positions, or to round one up.
-const MAX_CAPACITY: usize = isize::MAX as usize;
-
-/// Growth reserves one unit more for this many. The tables take up to 2.76 bits for each unit
-/// reserved, so they stay within 3 for each unit of capacity.
-const SPARE_ONE_IN: usize = 16;
-
-/// A pool is crowded when less than one unit in this many is free.
-const CROWDED_ONE_IN: usize = 11;
-
-/// The fits that a crowded pool compares for a length that has no list.
-const CHOICES: usize = 8;
-
-/// Up to this many units, reading their bits is quicker than asking the index.
-const LONGEST_SCAN: usize = 1 << 14;
-
-/// Hands out ranges of the numbers `0..capacity`: offsets into a GPU buffer, a file or a table.
+/// Hands out ranges of offsets: into a GPU buffer, a file, an address space or a table.
 ///
 /// It never refuses a request that fits. Any part of what is taken may be freed, with no handle
 /// beside the range, and a wrong free is an error that changes nothing.
@@ -49,34 +31,40 @@ const LONGEST_SCAN: usize = 1 << 14;
 ///
 /// # Choosing a unit
 ///
-/// Memory and time go with the number of units, not of ranges. The bookkeeping is at most 3 bits a
-/// unit plus 16 KiB, and only creating, growing and cloning a pool allocate. A call that takes or
-/// frees `len` units may also write a word for every 64 of them, which the costs below leave out.
+/// A pool deals in whole *units*, whose length [`over`](Self::over) sets. Every offset, length and
+/// capacity that goes in or comes out is in your own terms, such as bytes.
+///
+/// The bookkeeping asks the heap for at most 3 bits a unit plus 16 KiB, and only creating, cloning,
+/// growing and shrinking a pool allocate. It asks for zeroed memory and writes only near the ends of
+/// ranges, so where the system supplies pages as they are written, the unused parts of a space cost
+/// nothing. A call that takes or frees a range also writes a word for every 4,096 of its units, or
+/// for every 64 if it frees many short ranges as one. The costs below leave that out.
 ///
 /// So let a unit be the coarsest step that you can use: a page of a file, or 256 bytes of a GPU
-/// buffer. A buffer of 1 GiB then costs 1.3 MiB, where units of one byte would cost 340 MiB.
-/// Ranges of up to 1,024 units are the quickest.
+/// buffer. A full buffer of 1 GiB then costs 1.3 MiB, where units of one byte could cost 340 MiB.
+/// Ranges of up to 1,024 units are the quickest, because some 3,600 of them can wait on *lists*
+/// for the next request of their length.
 ///
 /// The `offset-allocator` crate pays by the range instead. It is the better choice when most ranges
 /// have thousands of units, or when every single call must take constant time, provided that you
 /// can bear its refusing some requests that fit, and free each range whole and once.
-#[derive(Clone)]
 pub struct RangePool {
-    taken: Taken,
-    recent: Recent,
-    space: Space,
+    units: Units,
+    /// Invariant: the offset of the end of `units` fits a `usize`.
+    scale: Scale,
 }
 
 static_assertions::assert_impl_all!(RangePool: Send, Sync, core::panic::RefUnwindSafe);
 
 impl RangePool {
-    /// A pool in which all of `0..capacity` is free. O(`capacity` / 64).
+    /// A pool in which all of `0..capacity` is free, in units of 1. It costs what
+    /// [`over`](Self::over) does.
     ///
     /// # Panics
     /// If [`try_new`](Self::try_new) would fail.
     #[track_caller]
     pub fn new(capacity: usize) -> Self {
-        or_panic(Self::try_new(capacity))
+        Self::over(0..capacity, 1)
     }
 
     /// Like [`new`](Self::new), but returns the failure.
@@ -84,38 +72,71 @@ impl RangePool {
     /// # Errors
     /// [`RangeError::CapacityTooLarge`], in O(1).
     pub fn try_new(capacity: usize) -> Result<Self, RangeError> {
-        let mut pool =
-            Self::reserving(capacity).ok_or(RangeError::CapacityTooLarge { capacity })?;
-        pool.space.extend_to(capacity);
-        Ok(pool)
+        Self::try_over(0..capacity, 1)
     }
 
-    /// A pool of no units, with tables for `units`.
-    fn reserving(units: usize) -> Option<Self> {
-        // The tables take about a third of a byte for each unit.
-        if units > MAX_CAPACITY || !heap_grants(units / 3) {
-            return None;
-        }
-        Some(Self {
-            taken: Taken::new(units)?,
-            recent: Recent::new(units)?,
-            space: Space::new(units)?,
+    /// A pool in which all of `range` is free, cut from its start into units of `unit` offsets. A
+    /// part of a unit at the end is left out. O(log capacity), beside the heap's zeroing of the
+    /// bookkeeping.
+    ///
+    /// Lengths round up to whole units, and a range that is passed in must start and end on their
+    /// boundaries, as every range that the pool returns does.
+    ///
+    /// ```
+    /// let mut pages = segpool::RangePool::over(0x1000..0x9000, 0x1000);
+    /// assert_eq!(pages.allocate(5000), Some(0x1000..0x3000));
+    /// assert_eq!(pages.allocate_aligned(1, 0x4000), Some(0x4000..0x5000));
+    /// assert_eq!((pages.capacity(), pages.available()), (0x8000, 0x5000));
+    /// assert!(pages.free(0x1000..0x1800).is_err());
+    /// ```
+    ///
+    /// # Panics
+    /// If [`try_over`](Self::try_over) would fail.
+    #[track_caller]
+    pub fn over(range: Range<usize>, unit: usize) -> Self {
+        or_panic(Self::try_over(range, unit))
+    }
+
+    /// Like [`over`](Self::over), but returns the failure.
+    ///
+    /// # Errors
+    /// If the range is reversed, `unit` is 0, or the capacity is too large. O(1).
+    pub fn try_over(range: Range<usize>, unit: usize) -> Result<Self, RangeError> {
+        let Range { start, end } = range;
+        let capacity = (end.checked_sub(start)).ok_or(RangeError::Reversed { start, end })?;
+        let units = capacity.checked_div(unit).ok_or(RangeError::ZeroUnit)?;
+        Ok(Self {
+            units: Units::new(units).ok_or(RangeError::CapacityTooLarge { capacity })?,
+            scale: Scale { base: start, unit },
         })
     }
 
-    /// The number of units, free or taken. O(1).
+    /// The whole space, free or taken. O(1).
+    #[inline]
+    pub fn span(&self) -> Range<usize> {
+        self.scale.offsets(0..self.units.capacity())
+    }
+
+    /// The length of a unit. O(1).
+    #[inline]
+    pub fn unit(&self) -> usize {
+        self.scale.unit
+    }
+
+    /// The length of the whole space, free or taken. O(1).
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.space.capacity()
+        self.units.capacity() * self.unit()
     }
 
-    /// The number of free units, adjacent or not. O(1).
+    /// The length of all the free ranges together. O(1).
     #[inline]
     pub fn available(&self) -> usize {
-        self.space.free_units() + self.recent.units()
+        self.units.available() * self.unit()
     }
 
-    /// Takes any `len` free units in a row. `None` if there are none, or if `len` is 0.
+    /// Takes any free range of `len`, rounded up to whole units. `None` if there is none, or if
+    /// `len` is 0.
     ///
     /// O(1) if a range of that length was freed lately, else amortised O(log capacity). A pool that
     /// is over nine tenths full looks for closer fits. That wastes less, but takes a few times as
@@ -123,44 +144,12 @@ impl RangePool {
     #[inline]
     #[must_use = "the range stays taken until it is freed"]
     pub fn allocate(&mut self, len: usize) -> Option<Range<usize>> {
-        let listed = self.recent.pop_if(len, |_| true);
-        let start = listed.or_else(|| self.take_unlisted(len))?;
-        Some(self.hand_out(start, len))
+        let units = self.units.allocate(self.scale.units_for(len))?;
+        Some(self.scale.offsets(units))
     }
 
-    /// Finds `len` units when no listed range has just that many.
-    fn take_unlisted(&mut self, len: usize) -> Option<usize> {
-        self.could_hold(len)?;
-        if self.is_crowded() {
-            return self.take_close_fit(len);
-        }
-        if let Some(longer) = self.recent.pop_longer(len) {
-            self.space.insert(longer.start + len..longer.end);
-            return Some(longer.start);
-        }
-        self.space.take_lowest(len).or_else(|| {
-            self.settle();
-            self.space.take_lowest(len)
-        })
-    }
-
-    /// Like `take_unlisted`, for a crowded pool: it looks for the range that leaves least over.
-    #[inline(never)]
-    fn take_close_fit(&mut self, len: usize) -> Option<usize> {
-        if let Some(longer) = self.recent.pop_nearest(len) {
-            self.put_back(longer.start + len..longer.end);
-            return Some(longer.start);
-        }
-        // For a length that has a list, a close fit would have been listed, so the first will do.
-        let choices = if self.recent.covers(len) { 1 } else { CHOICES };
-        self.space.take_tightest(len, choices).or_else(|| {
-            self.settle();
-            self.space.take_tightest(len, CHOICES)
-        })
-    }
-
-    /// Takes the lowest `len` free units in a row, which keeps the end of the space clear. `None`
-    /// if there are none, or if `len` is 0. Amortised O(log capacity).
+    /// Like [`allocate`](Self::allocate), but takes the lowest such range, which keeps the end of
+    /// the space clear. Amortised O(log capacity).
     ///
     /// ```
     /// let mut pool = segpool::RangePool::new(100);
@@ -171,18 +160,17 @@ impl RangePool {
     /// ```
     #[must_use = "the range stays taken until it is freed"]
     pub fn allocate_lowest(&mut self, len: usize) -> Option<Range<usize>> {
-        self.could_hold(len)?;
-        self.settle();
-        let start = self.space.take_lowest(len)?;
-        Some(self.hand_out(start, len))
+        let units = self.units.allocate_lowest(self.scale.units_for(len))?;
+        Some(self.scale.offsets(units))
     }
 
-    /// Takes any `len` free units in a row that start at a multiple of `align`, which need not be a
-    /// power of two. `None` if there are none, or if `len` or `align` is 0.
+    /// Like [`allocate`](Self::allocate), but the range starts at a multiple of `align`, counted
+    /// from offset 0 and not from the start of the space. It need not be a power of two. `None` also
+    /// if `align` is 0, or if no unit starts at such an offset.
     ///
-    /// Amortised O(log capacity). When no free range has `len + align - 1` units, the first request
-    /// with that `align` may read every free range. The pool remembers what it learns for eight
-    /// alignments, so later requests of any length read only the parts that have changed.
+    /// Amortised O(log capacity). When no free range is so long that it must have such a start, the
+    /// first request with that `align` may read every free range. The pool remembers what it learns
+    /// for eight alignments, so later requests of any length read only the parts that have changed.
     ///
     /// ```
     /// let mut pool = segpool::RangePool::new(20);
@@ -194,44 +182,20 @@ impl RangePool {
     /// ```
     #[must_use = "the range stays taken until it is freed"]
     pub fn allocate_aligned(&mut self, len: usize, align: usize) -> Option<Range<usize>> {
-        match align {
-            0 => return None,
-            1 => return self.allocate(len),
-            _ => self.could_hold(len)?,
-        }
-        let listed = self.recent.pop_if(len, |start| start % align == 0);
-        let start = listed.or_else(|| self.take_unlisted_aligned(len, align))?;
-        Some(self.hand_out(start, len))
-    }
-
-    fn take_unlisted_aligned(&mut self, len: usize, align: usize) -> Option<usize> {
-        let start = self.space.guess_aligned(len, align).or_else(|| {
-            self.settle();
-            let guess = self.space.guess_aligned(len, align);
-            guess.or_else(|| self.space.find_aligned(len, align))
-        })?;
-        self.space.remove(start..start + len);
-        Some(start)
+        let (len, grid) = (self.scale.units_for(len), self.scale.grid(align)?);
+        Some(self.scale.offsets(self.units.allocate_aligned(len, grid)?))
     }
 
     /// Takes this very range. An empty one does nothing, wherever it lies. Amortised
     /// O(log capacity).
     ///
     /// # Errors
-    /// If the range is reversed or out of bounds, or any of it is taken.
+    /// If the range is reversed, out of bounds or off a unit's boundary, or any of it is taken.
     pub fn claim(&mut self, range: Range<usize>) -> Result<(), RangeError> {
-        if !self.has_units(&range)? {
+        let Some(units) = self.units_of(range)? else {
             return Ok(());
-        }
-        if self.space.first_in_use(range.clone()).is_some() {
-            self.settle();
-            if let Some(unit) = self.space.first_in_use(range.clone()) {
-                return Err(RangeError::AlreadyTaken { unit });
-            }
-        }
-        self.taken.insert(range.start, range.len());
-        self.space.remove(range);
-        Ok(())
+        };
+        (self.units.claim(units)).map_err(|unit| self.already_taken(unit))
     }
 
     /// Frees any taken units: a range, a part of one, or several neighbours together. An empty
@@ -240,71 +204,17 @@ impl RangePool {
     /// O(1) for most ranges of up to 1,024 units, else amortised O(log capacity).
     ///
     /// # Errors
-    /// If the range is reversed or out of bounds, or any of it is free.
+    /// If the range is reversed, out of bounds or off a unit's boundary, or any of it is free.
     #[inline]
     pub fn free(&mut self, range: Range<usize>) -> Result<(), RangeError> {
-        if !self.has_units(&range)? {
+        let Some(units) = self.units_of(range)? else {
             return Ok(());
-        }
-        let (start, len) = (range.start, range.end - range.start);
-        if !self.taken.remove_as_inserted(start, len) {
-            self.remove_reshaped(range.clone())?;
-        }
-        if self.is_crowded() {
-            self.put_back_merged(range);
-        } else {
-            self.put_back(range);
-        }
-        Ok(())
+        };
+        (self.units.free(units)).map_err(|unit| self.already_free(unit))
     }
 
-    /// Records as free some units that are in none of the three parts.
-    #[inline(always)]
-    fn put_back(&mut self, range: Range<usize>) {
-        if !self.recent.push(range.start, range.end - range.start) {
-            self.space.insert(range);
-        }
-    }
-
-    /// Like `put_back`, but first joins the free units on each side, where `withdraw` can get them.
-    #[inline(never)]
-    fn put_back_merged(&mut self, mut range: Range<usize>) {
-        if self.recent.covers(range.len()) {
-            let gap = self.taken.gap_around(range.clone(), recent::LONGEST);
-            let end = gap.end.min(self.capacity());
-            if self.withdraw(gap.start..range.start) {
-                range.start = gap.start;
-            }
-            if self.withdraw(range.end..end) {
-                range.end = end;
-            }
-        }
-        self.put_back(range);
-    }
-
-    /// Takes the free `range` out of `recent` or `space`, and says whether it could. It cannot if the
-    /// range is spread over several listed ones, or over both parts.
-    fn withdraw(&mut self, range: Range<usize>) -> bool {
-        if range.is_empty() || self.recent.remove(range.clone()) {
-            return true;
-        }
-        let in_space = self.space.first_in_use(range.clone()).is_none();
-        if in_space {
-            self.space.remove(range);
-        }
-        in_space
-    }
-
-    /// Removes from `taken` a range that was not handed out in this shape, such as a part of one.
-    #[cold]
-    fn remove_reshaped(&mut self, range: Range<usize>) -> Result<(), RangeError> {
-        self.check_taken(range.clone())?;
-        self.taken.remove(range);
-        Ok(())
-    }
-
-    /// Moves the end of a taken range so that it has `new_len` units, and returns the result. A
-    /// `new_len` of 0 frees it all. Amortised O(log capacity).
+    /// Moves the end of a taken range so that it has `new_len`, rounded up to whole units, and
+    /// returns the result. A `new_len` of 0 frees it all. Amortised O(log capacity).
     ///
     /// ```
     /// use segpool::{RangeError, RangePool};
@@ -324,10 +234,12 @@ impl RangePool {
         range: Range<usize>,
         new_len: usize,
     ) -> Result<Range<usize>, RangeError> {
-        if self.has_units(&range)? {
-            self.check_taken(range.clone())?;
+        if let Some(units) = self.units_of(range.clone())? {
+            (self.units.check_taken(units)).map_err(|unit| self.already_free(unit))?;
         }
-        let end = (range.start.checked_add(new_len)).ok_or(self.out_of_bounds(usize::MAX))?;
+        let end = (new_len.checked_next_multiple_of(self.unit()))
+            .and_then(|len| range.start.checked_add(len))
+            .ok_or(self.out_of_bounds(usize::MAX))?;
         if end < range.end {
             self.free(end..range.end)?;
         } else {
@@ -336,8 +248,8 @@ impl RangePool {
         Ok(range.start..end)
     }
 
-    /// Adds free units at the end, so that there are `capacity` in all. Every range stays as it is.
-    /// It does nothing if the pool has that many already.
+    /// Adds free units at the end, as many as fit in a space of length `capacity`. Every range stays
+    /// as it is. It does nothing if the pool has that many already.
     ///
     /// Amortised O(log capacity) for each unit added, however small the steps. A call that outgrows
     /// the bookkeeping holds the old beside the new until it returns.
@@ -354,53 +266,70 @@ impl RangePool {
     /// # Errors
     /// [`RangeError::CapacityTooLarge`], in O(1).
     pub fn try_grow(&mut self, capacity: usize) -> Result<(), RangeError> {
-        let reserved = self.space.reserved();
-        if capacity > reserved {
-            let ample = (reserved + reserved / SPARE_ONE_IN).next_multiple_of(512);
-            let mut larger = (ample > capacity)
-                .then(|| Self::reserving(ample))
-                .flatten()
-                .or_else(|| Self::reserving(capacity))
-                .ok_or(RangeError::CapacityTooLarge { capacity })?;
-            self.settle();
-            larger.taken.copy_from(&self.taken);
-            larger.space.copy_from(&mut self.space);
-            *self = larger;
-        }
-        self.space.extend_to(capacity);
-        Ok(())
+        (self.scale.base.checked_add(capacity))
+            .and_then(|_| self.units.grow(self.scale.split(capacity).0))
+            .ok_or(RangeError::CapacityTooLarge { capacity })
     }
 
-    /// Frees everything, and keeps the capacity. O(capacity / 64).
+    /// Gives up the units at the end that do not fit in a space of length `capacity`. It does
+    /// nothing if they all fit.
+    ///
+    /// Amortised O(log capacity) for each unit given up. The bookkeeping shrinks too, unless the
+    /// heap refuses the smaller copy.
+    ///
+    /// ```
+    /// use segpool::{RangeError, RangePool};
+    ///
+    /// let mut file = RangePool::over(512..8192, 512);
+    /// file.claim(2048..3072)?;
+    /// assert_eq!(file.shrink_to(1024), Err(RangeError::AlreadyTaken { unit: 2048 }));
+    /// file.shrink_to(2560)?;
+    /// assert_eq!(file.span(), 512..3072);
+    /// # Ok::<(), RangeError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`RangeError::AlreadyTaken`], with the lowest offset that is in the way.
+    pub fn shrink_to(&mut self, capacity: usize) -> Result<(), RangeError> {
+        let (units, _) = self.scale.split(capacity);
+        (self.units.shrink_to(units)).map_err(|unit| self.already_taken(unit))
+    }
+
+    /// Frees everything, and keeps the capacity. It costs a [`free`](Self::free) of each of
+    /// [`taken_ranges`](Self::taken_ranges).
     pub fn reset(&mut self) {
-        self.taken.clear();
-        self.recent.drain(drop);
-        self.space.reset();
+        self.units.reset();
     }
 
-    /// The free ranges, lowest first, each as long as it can be. Amortised O(log capacity) for each.
+    /// The free ranges, lowest first, each as long as it can be. O(log capacity) for each, and a
+    /// pass over the lists to cross 16,384 or more taken units.
     ///
     /// ```
     /// let mut pool = segpool::RangePool::new(100);
     /// pool.claim(20..30)?;
     /// assert!(pool.free_ranges().eq([0..20, 30..100]));
+    /// assert!(pool.taken_ranges().eq([20..30]));
     /// assert_eq!(pool.longest_free_range(), Some(30..100));
     /// # Ok::<(), segpool::RangeError>(())
     /// ```
-    pub fn free_ranges(&mut self) -> impl Iterator<Item = Range<usize>> {
-        self.settle();
-        let mut from = 0;
-        core::iter::from_fn(move || self.space.run_from(from).inspect(|run| from = run.end))
+    pub fn free_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        (self.units.survey().gaps(0)).map(|gap| self.scale.offsets(gap))
     }
 
-    /// The longest free range, and of several the lowest. `None` if the pool is full. Amortised
-    /// O(log capacity).
-    pub fn longest_free_range(&mut self) -> Option<Range<usize>> {
-        self.settle();
-        self.space.longest_run()
+    /// What lies between the [`free_ranges`](Self::free_ranges), in the same order and at the same
+    /// cost. Neighbours come as one range, because the pool does not record where they meet.
+    pub fn taken_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        (self.units.survey().stretches()).map(|stretch| self.scale.offsets(stretch))
     }
 
-    /// A snapshot that prints as a map of the space. O(capacity / 64 + free ranges).
+    /// The longest free range, and of several the lowest. `None` if the pool is full.
+    /// O(log capacity), and as much again for each range on the lists.
+    pub fn longest_free_range(&self) -> Option<Range<usize>> {
+        Some(self.scale.offsets(self.units.survey().longest_gap()?))
+    }
+
+    /// A snapshot that prints as a map of the space. It reads the
+    /// [`free_ranges`](Self::free_ranges) twice.
     ///
     /// ```
     /// let mut pool = segpool::RangePool::new(12);
@@ -408,98 +337,92 @@ impl RangePool {
     /// assert!(pool.occupancy().to_string().contains("..###......."));
     /// # Ok::<(), segpool::RangeError>(())
     /// ```
-    pub fn occupancy(&mut self) -> Occupancy {
-        self.settle();
-        self.space.occupancy()
+    pub fn occupancy(&self) -> Occupancy {
+        let (Scale { base, unit }, survey) = (self.scale, self.units.survey());
+        Occupancy::of_units((base, unit), survey.capacity, |from| survey.gaps(from))
     }
 
-    /// Panics unless the bookkeeping is consistent. It is for tests, and works on a copy so as to
-    /// disturb nothing. O(capacity / 64 + free ranges × log capacity).
+    /// Panics unless the bookkeeping is consistent. It is for tests.
+    /// O(capacity / 64 + free ranges × log capacity).
     #[doc(hidden)]
     pub fn validate(&self) {
-        let mut copy = self.clone();
-        copy.space.validate();
-        copy.settle();
-        copy.space.validate();
-        assert_eq!(copy.space.free_units(), self.available(), "listed units");
-        assert_eq!(
-            self.taken.count() + self.available(),
-            self.capacity(),
-            "taken units"
-        );
-        let mut from = 0;
-        for free in copy
-            .free_ranges()
-            .chain(Some(self.capacity()..self.capacity()))
-        {
-            if from < free.start {
-                assert_eq!(
-                    self.taken.first_missing(from..free.start),
-                    None,
-                    "a lost unit"
-                );
-            }
-            from = free.end;
-        }
+        self.units.validate();
     }
 
-    #[inline]
-    fn is_crowded(&self) -> bool {
-        self.available() < self.capacity() / CROWDED_ONE_IN
-    }
-
-    /// Lets `space` see every free unit.
-    fn settle(&mut self) {
-        self.recent.drain(|range| self.space.insert(range));
-    }
-
+    /// `None` for an empty range, and an error unless it is whole units of the space.
     #[inline(always)]
-    fn hand_out(&mut self, start: usize, len: usize) -> Range<usize> {
-        self.taken.insert(start, len);
-        start..start + len
-    }
-
-    /// `None` if a request for `len` units needs no search to be refused.
-    fn could_hold(&self, len: usize) -> Option<()> {
-        (1..=self.available()).contains(&len).then_some(())
-    }
-
-    /// False for an empty range; an error for one that is reversed or out of bounds.
-    #[inline]
-    fn has_units(&self, &Range { start, end }: &Range<usize>) -> Result<bool, RangeError> {
-        if start < end && end <= self.capacity() {
-            Ok(true)
-        } else if start == end {
-            Ok(false)
-        } else if start > end {
-            Err(RangeError::Reversed { start, end })
-        } else {
-            Err(self.out_of_bounds(end))
+    fn units_of(&self, range: Range<usize>) -> Result<Option<Range<usize>>, RangeError> {
+        // An offset below the base wraps round to one beyond the end.
+        let [(start, start_rest), (end, end_rest)] =
+            [range.start, range.end].map(|at| self.scale.split(at.wrapping_sub(self.scale.base)));
+        if start < end && end <= self.units.capacity() && start_rest | end_rest == 0 {
+            return Ok(Some(start..end));
         }
+        self.fault_of(range).map_or(Ok(None), Err)
     }
 
-    #[inline]
+    /// What is wrong with a range that has no whole units, unless it is just empty.
+    #[cold]
+    fn fault_of(&self, Range { start, end }: Range<usize>) -> Option<RangeError> {
+        let Scale { base, unit } = self.scale;
+        (start != end).then(|| {
+            if start > end {
+                RangeError::Reversed { start, end }
+            } else if end > self.span().end {
+                self.out_of_bounds(end)
+            } else if start < base {
+                RangeError::BelowBase { start, base }
+            } else {
+                let offset = if (start - base) % unit == 0 {
+                    end
+                } else {
+                    start
+                };
+                RangeError::OffBoundary { offset, unit }
+            }
+        })
+    }
+
     fn out_of_bounds(&self, end: usize) -> RangeError {
         let capacity = self.capacity();
         RangeError::OutOfBounds { end, capacity }
     }
 
-    /// An error unless all of `range`, which has units, is taken.
-    fn check_taken(&mut self, range: Range<usize>) -> Result<(), RangeError> {
-        let first_free = if range.len() <= LONGEST_SCAN {
-            self.taken.first_missing(range)
-        } else {
-            self.settle();
-            let run = self.space.run_from(range.start);
-            run.map(|run| run.start).filter(|&unit| unit < range.end)
-        };
-        first_free.map_or(Ok(()), |unit| Err(RangeError::AlreadyFree { unit }))
+    #[inline]
+    fn already_free(&self, unit: usize) -> RangeError {
+        let unit = self.scale.offset(unit);
+        RangeError::AlreadyFree { unit }
+    }
+
+    fn already_taken(&self, unit: usize) -> RangeError {
+        let unit = self.scale.offset(unit);
+        RangeError::AlreadyTaken { unit }
+    }
+}
+
+/// It costs O(log capacity) for each free range and a word for every 64 taken units, and panics if
+/// the heap refuses the bookkeeping.
+impl Clone for RangePool {
+    fn clone(&self) -> Self {
+        let capacity = self.capacity();
+        Self {
+            units: or_panic(
+                (self.units.try_clone()).ok_or(RangeError::CapacityTooLarge { capacity }),
+            ),
+            scale: self.scale,
+        }
     }
 }
 
 impl fmt::Debug for RangePool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RangePool")
+        let mut fields = f.debug_struct("RangePool");
+        if !self.scale.is_identity() {
+            fields
+                .field("base", &self.scale.base)
+                .field("unit", &self.unit());
+        }
+        fields
             .field("capacity", &self.capacity())
             .field("available", &self.available())
             .finish_non_exhaustive()

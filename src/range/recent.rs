@@ -1,11 +1,12 @@
 //! Freed ranges that wait for a request of their length, or of nearly that.
 
-use alloc::vec::Vec;
+use alloc::boxed::Box;
+use core::iter::successors;
 use core::mem;
 use core::num::NonZero;
 use core::ops::Range;
 
-use super::table::filled;
+use crate::support::zeroed;
 
 /// The longest range that has a list.
 pub(super) const LONGEST: usize = 1024;
@@ -20,7 +21,7 @@ const BATCH: usize = LONGEST / u64::BITS as usize;
 /// unit for this many. Splitting more freely fragments the space.
 const SLIVER_ONE_IN: usize = 64;
 
-/// The most spare units of a close fit. Beyond that the index is likely to have a better one.
+/// The most spare units of a close fit. Beyond that the space is likely to have a better one.
 const NEAR: usize = 64;
 
 /// How many ranges of `len` units may wait. Under random churn, one request in `depth + 1` misses.
@@ -32,24 +33,23 @@ const fn depth(len: usize) -> u16 {
     }
 }
 
-/// The list for `len` has the slots from `EDGES[len - 1]` up to `EDGES[len]`.
-static EDGES: [u16; LONGEST + 1] = {
-    let mut edges = [0; LONGEST + 1];
+/// The list for `len` has the slots from `SLOTS[len - 1]` up to `SLOTS[len]`.
+static SLOTS: [u16; LONGEST + 1] = {
+    let mut slots = [0; LONGEST + 1];
     let mut len = 1;
     while len <= LONGEST {
-        edges[len] = edges[len - 1] + depth(len);
+        slots[len] = slots[len - 1] + depth(len);
         len += 1;
     }
-    edges
+    slots
 };
 
 /// For each length, a short stack of the starts of free ranges. The stacks lie end to end in `slots`.
-#[derive(Clone)]
 pub(super) struct Recent {
     /// The height of the stack for `len`, at `len - 1`.
-    heights: Vec<u8>,
+    heights: Box<[u8]>,
     /// A range whose start does not fit here is not listed.
-    slots: Vec<u32>,
+    slots: Box<[u32]>,
     /// Invariant: a batch of lists whose bit is clear is empty.
     touched: u64,
     units: usize,
@@ -59,8 +59,8 @@ impl Recent {
     pub(super) fn new(capacity: usize) -> Option<Self> {
         let lists = LONGEST.min(capacity / FEWEST_IN_POOL);
         Some(Self {
-            heights: filled(0, lists)?,
-            slots: filled(0, EDGES[lists].into())?,
+            heights: zeroed(lists)?,
+            slots: zeroed(SLOTS[lists].into())?,
             touched: 0,
             units: 0,
         })
@@ -85,8 +85,8 @@ impl Recent {
         let (Some(height), Ok(start)) = (self.heights.get_mut(list), u32::try_from(start)) else {
             return false;
         };
-        let slot = usize::from(EDGES[list]) + usize::from(*height);
-        if slot == usize::from(EDGES[len]) {
+        let slot = usize::from(SLOTS[list]) + usize::from(*height);
+        if slot == usize::from(SLOTS[len]) {
             return false;
         }
         *height += 1;
@@ -102,7 +102,7 @@ impl Recent {
         let list = len.wrapping_sub(1);
         let height = self.heights.get_mut(list)?;
         let below = height.checked_sub(1)?;
-        let start = self.slots[usize::from(EDGES[list]) + usize::from(below)] as usize;
+        let start = self.slots[usize::from(SLOTS[list]) + usize::from(below)] as usize;
         suits(start).then(|| {
             *height = below;
             self.units -= len;
@@ -136,7 +136,7 @@ impl Recent {
         let Some(&height) = self.heights.get(list) else {
             return false;
         };
-        let stack = &mut self.slots[EDGES[list].into()..][..height.into()];
+        let stack = &mut self.slots[SLOTS[list].into()..][..height.into()];
         let Some(nth) = (stack.iter()).position(|&start| start as usize == range.start) else {
             return false;
         };
@@ -144,17 +144,30 @@ impl Recent {
         self.pop_if(range.len(), |_| true).is_some()
     }
 
+    /// Every listed range, in no order. O(the ranges listed since the last `drain`).
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        let lists = lists_in(self.touched).take_while(|&list| list < self.heights.len());
+        lists.flat_map(|list| {
+            let stack = &self.slots[SLOTS[list].into()..][..self.heights[list].into()];
+            (stack.iter()).map(move |&start| start as usize..start as usize + list + 1)
+        })
+    }
+
     /// Empties every list into `sink`. O(the ranges listed since the last time).
     pub(super) fn drain(&mut self, mut sink: impl FnMut(Range<usize>)) {
-        let mut touched = mem::take(&mut self.touched);
-        while touched != 0 {
-            let before = touched.trailing_zeros() as usize * BATCH;
-            for len in before + 1..before + 1 + BATCH {
-                while let Some(start) = self.pop_if(len, |_| true) {
-                    sink(start..start + len);
-                }
+        for list in lists_in(mem::take(&mut self.touched)) {
+            while let Some(start) = self.pop_if(list + 1, |_| true) {
+                sink(start..start + list + 1);
             }
-            touched &= touched - 1;
         }
     }
+}
+
+/// The lists of the batches whose bits are set, lowest first.
+fn lists_in(batches: u64) -> impl Iterator<Item = usize> {
+    let without_lowest = |rest: &NonZero<u64>| NonZero::new(rest.get() & (rest.get() - 1));
+    successors(NonZero::new(batches), without_lowest).flat_map(|rest| {
+        let first = rest.trailing_zeros() as usize * BATCH;
+        first..first + BATCH
+    })
 }

@@ -1,100 +1,41 @@
-//! An index that owns its storage.
+//! The free runs, and the searches among them.
+//!
+//! A summary has a leaf for each word of edges, with the length of the longest run that ends there.
+//! Unlike those of a block's index these leaves are always exact, so a search has nothing to
+//! correct, and can be made through `&self`.
 
-use alloc::vec::Vec;
-use core::cell::Cell;
+use alloc::boxed::Box;
+use core::iter::successors;
 use core::ops::Range;
 
-use super::aligned::{AlignedSearch, room};
-use super::table::{filled, lend};
-use crate::index::lanes::{Bound, LANES};
-use crate::index::{Bitmap, Extent, Index, Occupancy, Shape, Summary, Word};
+use super::aligned::{AlignedSearch, Grid};
+use super::edges::Edges;
+use super::table::lend;
+use crate::index::lanes::{Bound, LANES, bound_of, length_of};
+use crate::index::{BITS, Shape, Summary};
+use crate::support::zeroed;
 
-/// The free runs among `capacity` units. Ranges passed in are not empty and lie among those.
-#[derive(Clone)]
+/// Ranges passed in are not empty, and lie among the units that it was made for.
 pub(super) struct Space {
-    storage: Storage,
+    edges: Edges,
+    groups: Box<[[Bound; LANES]]>,
+    shape: Shape,
     aligned: AlignedSearch,
     free: usize,
 }
 
-#[derive(Clone)]
-struct Storage {
-    capacity: usize,
-    /// The units that the tables are laid out for. None from `capacity` on is free.
-    reserved: usize,
-    words: Vec<Word>,
-    groups: Vec<[Bound; LANES]>,
-    shape: Shape,
-    bound: Bound,
-}
-
-/// `Storage`, as the index borrows it. Keeping the cells out of the owner leaves that `Sync`.
-struct Lent<'a> {
-    units: usize,
-    bitmap: Bitmap<'a>,
-    summary: Summary<'a>,
-    bound: &'a Cell<Bound>,
-}
-
-impl Storage {
-    #[inline]
-    fn lend(&mut self) -> Lent<'_> {
-        Lent {
-            units: self.capacity,
-            bitmap: Bitmap::new(lend(&mut self.words), self.reserved),
-            summary: Summary::new(lend(&mut self.groups), self.shape),
-            bound: Cell::from_mut(&mut self.bound),
-        }
-    }
-}
-
-impl Index for &Lent<'_> {
-    #[inline]
-    fn units(self) -> usize {
-        self.units
-    }
-
-    #[inline]
-    fn bitmap(&self) -> Bitmap<'_> {
-        self.bitmap
-    }
-
-    #[inline]
-    fn summary(&self) -> Summary<'_> {
-        self.summary
-    }
-
-    #[inline]
-    fn bound(&self) -> &Cell<Bound> {
-        self.bound
-    }
-}
-
 impl Space {
-    /// A space of no units, which can be extended to `reserved`.
-    pub(super) fn new(reserved: usize) -> Option<Self> {
-        let extent = Extent::of(reserved);
+    /// A space of `units`, none of which is free.
+    pub(super) fn new(units: usize) -> Option<Self> {
+        let leaves = units / BITS + 1;
+        let shape = Shape::new(leaves);
         Some(Self {
-            storage: Storage {
-                capacity: 0,
-                reserved,
-                words: filled(0, extent.words)?,
-                groups: filled([0; LANES], extent.groups)?,
-                shape: extent.shape,
-                bound: 0,
-            },
-            aligned: AlignedSearch::new(reserved)?,
+            edges: Edges::new(units)?,
+            groups: zeroed(shape.groups(leaves))?,
+            shape,
+            aligned: AlignedSearch::new(units)?,
             free: 0,
         })
-    }
-
-    #[inline]
-    pub(super) fn capacity(&self) -> usize {
-        self.storage.capacity
-    }
-
-    pub(super) fn reserved(&self) -> usize {
-        self.storage.reserved
     }
 
     #[inline]
@@ -102,128 +43,152 @@ impl Space {
         self.free
     }
 
-    /// Gives a new space the capacity and the runs of a smaller one.
-    pub(super) fn copy_from(&mut self, smaller: &mut Self) {
-        self.storage.capacity = smaller.capacity();
-        let runs = &smaller.storage.lend();
-        runs.free_runs().for_each(|run| self.insert(run));
-    }
-
-    /// Adds free units up to `capacity`, if there are fewer. They must have been reserved.
-    pub(super) fn extend_to(&mut self, capacity: usize) {
-        let added = self.capacity()..capacity;
-        if !added.is_empty() {
-            self.storage.capacity = capacity;
-            self.insert(added);
-        }
-    }
-
-    /// Makes every unit free.
-    pub(super) fn reset(&mut self) {
-        let capacity = core::mem::take(&mut self.storage.capacity);
-        self.storage.words.fill(0);
-        self.storage.groups.fill([0; LANES]);
-        (self.storage.bound, self.free) = (0, 0);
-        self.aligned.forget();
-        self.extend_to(capacity);
-    }
-
     /// Makes `range` free. None of it is.
     pub(super) fn insert(&mut self, range: Range<usize>) {
         self.free += range.len();
-        self.aligned.note_run_at(range.start);
-        let index = &self.storage.lend();
-        index.insert_measured(range.clone());
-        index.bitmap.note_full(range);
+        let (joins_below, joins_above) = self.edges.turn::<true>(range.clone());
+        let Range { mut start, mut end } = range;
+        if joins_above {
+            end = self.edges.after(end).unwrap_or(end);
+        }
+        if joins_below {
+            start = self.edges.before(start).unwrap_or(start);
+            self.measure_again(range.start / BITS);
+        }
+        self.note(start..end);
     }
 
-    /// Takes `range`, all of which is free.
-    pub(super) fn remove(&mut self, range: Range<usize>) {
-        self.free -= range.len();
-        self.aligned.note_run_at(range.start.saturating_sub(1));
-        self.aligned.note_run_at(range.end);
-        self.storage.lend().remove(range);
+    /// Takes `part` of `run`.
+    #[inline(always)]
+    pub(super) fn cut(&mut self, run: Range<usize>, part: Range<usize>) {
+        self.free -= part.len();
+        self.edges.turn::<false>(part.clone());
+        self.measure_again(run.end / BITS);
+        if run.start < part.start {
+            self.note(run.start..part.start);
+        }
+    }
+
+    /// Takes `range` if all of it is free.
+    pub(super) fn remove(&mut self, range: Range<usize>) -> bool {
+        let run = (self.run_at(range.start)).filter(|run| range.end <= run.end);
+        run.map(|run| self.cut(run, range)).is_some()
+    }
+
+    /// Records a run that is new, or has grown.
+    #[inline(always)]
+    fn note(&mut self, run: Range<usize>) {
+        Summary::new(lend(&mut self.groups), self.shape).raise(run.end / BITS, bound_of(run.len()));
+        self.aligned.note_end(run.end);
+    }
+
+    #[inline(always)]
+    fn measure_again(&mut self, word: usize) {
+        let leaf = self.leaf_for(word);
+        Summary::new(lend(&mut self.groups), self.shape).set(word, leaf);
+    }
+
+    #[inline(always)]
+    fn leaf_for(&self, word: usize) -> Bound {
+        let runs = self.edges.runs_ending_in(word);
+        runs.fold(0, |most, run| most.max(bound_of(run.end - run.start)))
+    }
+
+    #[inline(always)]
+    fn summary(&self) -> Summary<'_, [Bound; LANES]> {
+        Summary::new(&self.groups, self.shape)
+    }
+
+    /// Shows `visit` the runs of `len` or more units, lowest first, until it returns something.
+    #[inline(always)]
+    fn find_fit<T>(
+        &self,
+        len: usize,
+        mut visit: impl FnMut(Range<usize>) -> Option<T>,
+    ) -> Option<T> {
+        let mut word = self.summary().first(bound_of(len))?;
+        loop {
+            let mut fits = (self.edges.runs_ending_in(word)).filter(|run| run.len() >= len);
+            if let Some(found) = fits.find_map(&mut visit) {
+                return Some(found);
+            }
+            word = self.summary().next(word, bound_of(len))?;
+        }
     }
 
     /// Takes the lowest `len` free units in a row, and returns the first.
     pub(super) fn take_lowest(&mut self, len: usize) -> Option<usize> {
-        let index = &self.storage.lend();
-        let fit = index.first_fit(len)?;
-        let start = fit.start;
-        index.remove_fit(fit, len);
-        self.free -= len;
-        self.aligned.note_run_at(start + len);
+        let Range { start, end } = self.find_fit(len, Some)?;
+        self.cut(start..end, start..start + len);
         Some(start)
     }
 
     /// Like `take_lowest`, but from the shortest of the first `choices` runs that are long enough.
-    pub(super) fn take_tightest(&mut self, len: usize, choices: usize) -> Option<usize> {
-        if choices == 1 {
-            return self.take_lowest(len);
-        }
-        let mut tightest = None;
-        for run in self.storage.lend().fits(len).take(choices) {
-            let spare = run.len() - len;
-            if tightest.is_none_or(|(least, _)| spare < least) {
-                tightest = Some((spare, run.start));
+    pub(super) fn take_tightest(&mut self, len: usize, mut choices: usize) -> Option<usize> {
+        let mut tightest: Option<Range<usize>> = None;
+        self.find_fit(len, |run| {
+            choices -= 1;
+            let done = choices == 0 || run.len() == len;
+            if tightest.as_ref().is_none_or(|best| run.len() < best.len()) {
+                tightest = Some(run);
             }
-            if spare == 0 {
-                break;
-            }
-        }
-        let (_, start) = tightest?;
-        self.remove(start..start + len);
+            done.then_some(())
+        });
+        let Range { start, end } = tightest?;
+        self.cut(start..end, start..start + len);
         Some(start)
     }
 
-    /// An aligned start for `len` units in the first run that is long enough, or else in the first
+    /// A start on `grid` for `len` units in the first run that is long enough, or else in the first
     /// that is so long that it must have one. It may miss a fit.
-    pub(super) fn guess_aligned(&mut self, len: usize, align: usize) -> Option<usize> {
-        let index = &self.storage.lend();
-        let first = room(index.measure(&mut index.first_fit(len)?), align);
+    pub(super) fn guess_aligned(&self, len: usize, grid: Grid) -> Option<usize> {
+        let first = grid.room(self.find_fit(len, Some)?);
         if first.len() >= len {
             return Some(first.start);
         }
-        let roomy = index.first_fit(len.checked_add(align - 1)?)?;
-        Some(roomy.start.next_multiple_of(align))
+        let roomy = self.find_fit(len.checked_add(grid.step - 1)?, Some)?;
+        Some(grid.room(roomy).start)
     }
 
-    /// The lowest aligned start for `len` units.
-    pub(super) fn find_aligned(&mut self, len: usize, align: usize) -> Option<usize> {
-        let index = &self.storage.lend();
-        index.first_fit(len)?;
-        self.aligned.find(index, len, align)
+    /// The lowest start on `grid` for `len` units.
+    pub(super) fn find_aligned(&mut self, len: usize, grid: Grid) -> Option<usize> {
+        self.summary().first(bound_of(len))?;
+        self.aligned.find(&self.edges, len, grid)
     }
 
-    /// The first unit of `range` that is not free.
-    pub(super) fn first_in_use(&mut self, range: Range<usize>) -> Option<usize> {
-        let unit = self.storage.lend().first_in_use(range.start);
-        unit.filter(|&unit| unit < range.end)
+    /// The first run that ends above `unit`.
+    pub(super) fn run_from(&self, unit: usize) -> Option<Range<usize>> {
+        self.edges.run_from(unit)
     }
 
-    /// The free units from the first at or above `from` to the end of its run.
-    pub(super) fn run_from(&mut self, from: usize) -> Option<Range<usize>> {
-        let index = &self.storage.lend();
-        let start = match index.bitmap.is_set(from) {
-            true => from,
-            false => index.first_fit_from(from, 1)?.start,
-        };
-        Some(start..index.bitmap.stretch_end(start))
+    /// The run that has `unit`.
+    pub(super) fn run_at(&self, unit: usize) -> Option<Range<usize>> {
+        self.run_from(unit).filter(|run| run.start <= unit)
     }
 
-    pub(super) fn longest_run(&mut self) -> Option<Range<usize>> {
-        self.storage.lend().longest_run()
+    pub(super) fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        successors(self.run_from(0), |run| self.run_from(run.end))
     }
 
-    pub(super) fn occupancy(&mut self) -> Occupancy {
-        Occupancy::of_units(&self.storage.lend())
+    /// The longest run, and of several the lowest.
+    pub(super) fn longest_run(&self) -> Option<Range<usize>> {
+        let most = length_of(self.groups[0].into_iter().fold(0, Bound::max));
+        // Only a run too long for any bound has a longer one after it.
+        successors(self.find_fit(most, Some), |run| {
+            self.find_fit(run.len() + 1, Some)
+        })
+        .last()
     }
 
-    /// Panics unless the index and the aligned search are sound and `free` is right.
-    pub(super) fn validate(&mut self) {
-        let index = &self.storage.lend();
-        index.validate();
-        assert_eq!(index.bitmap.count(), self.free, "free units");
-        self.aligned.validate(index);
+    /// Panics unless the tables agree with each other and with `free`.
+    pub(super) fn validate(&self, units: usize) {
+        self.edges.validate();
+        self.summary().validate();
+        for word in 0..=units / BITS {
+            assert_eq!(self.summary().get(word), self.leaf_for(word), "a leaf");
+        }
+        let free: usize = self.runs().map(|run| run.len()).sum();
+        assert_eq!(free, self.free, "free units");
+        self.runs().for_each(|run| self.aligned.validate(run));
     }
 }

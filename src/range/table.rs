@@ -1,14 +1,7 @@
-//! Vectors of a fixed length, which may be refused and can be lent to the index.
+//! Asking the heap about tables, and lending them to a summary.
 
 use alloc::vec::Vec;
 use core::cell::Cell;
-
-pub(super) fn filled<T: Clone>(value: T, len: usize) -> Option<Vec<T>> {
-    let mut table = Vec::new();
-    table.try_reserve_exact(len).ok()?;
-    table.resize(len, value);
-    Some(table)
-}
 
 /// Whether the heap grants `bytes` in one piece. No page is touched.
 ///
@@ -22,6 +15,7 @@ pub(super) fn heap_grants(bytes: usize) -> bool {
     granted
 }
 
+/// Keeping the cells out of the owner leaves that `Sync`.
 #[inline]
 pub(super) fn lend<T>(table: &mut [T]) -> &[Cell<T>] {
     Cell::from_mut(table).as_slice_of_cells()

@@ -1,39 +1,44 @@
 //! The units that the user holds.
 
-use alloc::vec::Vec;
+use alloc::boxed::Box;
 use core::num::NonZero;
 use core::ops::Range;
 
-use super::table::filled;
 use crate::index::{BITS, Word};
+use crate::support::zeroed;
 
 /// A set of units, in which a range of up to 4,096 is added or removed in a fixed number of steps.
 ///
 /// A range has a bit for each unit in its first and last word, and one for each word between.
 /// Ranges passed in are not empty. Both tables have a spare word, for `flip_window`.
-#[derive(Clone)]
 pub(super) struct Taken {
-    units: Vec<Word>,
+    units: Box<[Word]>,
     /// Invariant: where a bit is set, that word of `units` is 0 and stands for a full one.
-    whole_words: Vec<Word>,
+    whole_words: Box<[Word]>,
 }
 
 impl Taken {
     pub(super) fn new(units: usize) -> Option<Self> {
         Some(Self {
-            units: filled(0, units / BITS + 2)?,
-            whole_words: filled(0, units / BITS / BITS + 2)?,
+            units: zeroed(units / BITS + 2)?,
+            whole_words: zeroed(units / BITS / BITS + 2)?,
         })
     }
 
-    pub(super) fn copy_from(&mut self, smaller: &Self) {
-        self.units[..smaller.units.len()].copy_from_slice(&smaller.units);
-        self.whole_words[..smaller.whole_words.len()].copy_from_slice(&smaller.whole_words);
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.units.fill(0);
-        self.whole_words.fill(0);
+    /// Copies the words of `other` that `range` touches. It writes no zeroes, which would cost pages.
+    pub(super) fn copy_from(&mut self, other: &Self, range: Range<usize>) {
+        let copy = |to: &mut [Word], from: &[Word], words: Range<usize>| {
+            let pairs = to[words.clone()].iter_mut().zip(&from[words]);
+            pairs
+                .filter(|(_, from)| **from != 0)
+                .for_each(|(to, from)| *to = *from);
+        };
+        for (group, mask) in masks(range.start / BITS..range.end.div_ceil(BITS)) {
+            copy(&mut self.whole_words, &other.whole_words, group..group + 1);
+            if mask & !other.whole_words[group] != 0 {
+                copy(&mut self.units, &other.units, words_under(group, mask));
+            }
+        }
     }
 
     /// Adds `len` units from `start`, none of which is in the set.
@@ -76,19 +81,40 @@ impl Taken {
         flipped
     }
 
-    /// Removes `range`, however it is recorded. O(its length in words).
+    /// Removes `range`, all of which is in the set, however it is recorded.
     pub(super) fn remove(&mut self, range: Range<usize>) {
-        for (word, mask) in masks(range) {
-            self.units[word] = self.word(word) & !mask;
-            self.whole_words[word / BITS] &= !(1 << (word % BITS));
+        let [(first, from), (last, up_to)] = ends(range);
+        let both = if first == last {
+            from & up_to
+        } else {
+            Word::MAX
+        };
+        let rests = [(first, from & both), (last, up_to & both)]
+            .map(|(word, mask)| (word, self.word(word) & !mask));
+        for (group, mask) in masks(first..last + 1) {
+            let mut spelt_out = mask & !self.whole_words[group];
+            self.whole_words[group] &= !mask;
+            while spelt_out != 0 {
+                self.units[group * BITS + spelt_out.trailing_zeros() as usize] = 0;
+                spelt_out &= spelt_out - 1;
+            }
+        }
+        for (word, rest) in rests {
+            self.units[word] = rest;
         }
     }
 
-    /// The first unit of `range` that is not in the set. O(the distance to it, in words).
-    pub(super) fn first_missing(&self, range: Range<usize>) -> Option<usize> {
+    pub(super) fn contains(&self, unit: usize) -> bool {
+        self.word(unit / BITS) >> (unit % BITS) & 1 == 1
+    }
+
+    /// The first unit of `range` that is in the set if `member`, and else the first that is not.
+    /// O(the distance to it, in words).
+    pub(super) fn first(&self, member: bool, range: Range<usize>) -> Option<usize> {
+        let invert = if member { 0 } else { Word::MAX };
         masks(range).find_map(|(word, mask)| {
-            let missing = mask & !self.word(word);
-            (missing != 0).then(|| word * BITS + missing.trailing_zeros() as usize)
+            let found = mask & (self.word(word) ^ invert);
+            (found != 0).then(|| word * BITS + found.trailing_zeros() as usize)
         })
     }
 
@@ -165,4 +191,10 @@ fn masks(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, Word)> 
         let cut = |end, mask| if word == end { mask } else { Word::MAX };
         (word, cut(first, from) & cut(last, up_to))
     })
+}
+
+/// The words of units that `mask`, whose bits are in a row, stands for in word `group` of whole words.
+fn words_under(group: usize, mask: Word) -> Range<usize> {
+    group * BITS + mask.trailing_zeros() as usize
+        ..(group + 1) * BITS - mask.leading_zeros() as usize
 }

@@ -14,9 +14,13 @@ mod filling;
 mod finally;
 mod forwarding;
 mod side_table;
+#[cfg(feature = "alloc")]
+mod zeroed;
 
 pub(crate) use dropped_size::size_of_dropped;
 pub(crate) use filling::{Room, fill, gather};
 pub(crate) use finally::Finally;
 pub(crate) use forwarding::forward_to_target;
 pub(crate) use side_table::SideTable;
+#[cfg(feature = "alloc")]
+pub(crate) use zeroed::zeroed;

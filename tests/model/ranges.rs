@@ -6,19 +6,31 @@ use segpool::{RangeError, RangePool};
 
 use super::{Decode, length, pick};
 
-/// The capacity.
 #[derive(Clone, Debug)]
-pub struct Setup(usize);
+pub struct Setup {
+    units: usize,
+    unit: usize,
+    base: usize,
+    /// A part of a unit at the end.
+    excess: usize,
+}
 
 impl Decode for Setup {
-    fn decode(bytes: [u8; 4]) -> Self {
-        let capacities = [
+    fn decode([a, b, c, d]: [u8; 4]) -> Self {
+        let counts = [
             0, 1, 63, 64, 65, 200, 512, 1000, 4095, 4096, 4097, 9000, 14_000, 40_000,
         ];
-        Self(pick(
-            &capacities[..if cfg!(miri) { 7 } else { capacities.len() }],
-            bytes[0],
-        ))
+        let units = pick(&counts[..if cfg!(miri) { 7 } else { counts.len() }], a);
+        let unit = pick(&[1, 1, 1, 2, 3, 12, 256, usize::MAX / 50_000], b);
+        let excess = usize::from(d % 2) * (unit - 1);
+        let highest = usize::MAX - units * unit - excess;
+        let base = pick(&[0, 0, 1, 8, 100, 4096, highest, highest - 100 * unit], c);
+        Self {
+            units,
+            unit,
+            base,
+            excess,
+        }
     }
 }
 
@@ -39,6 +51,13 @@ pub enum Target {
         place: usize,
         len: usize,
     },
+    /// The nth range that was handed out, with one end moved by one offset.
+    Nudged {
+        nth: usize,
+        by: (isize, isize),
+    },
+    /// This many units from the one just below the space.
+    FromBelow(usize),
     Extreme(usize, usize),
 }
 
@@ -60,6 +79,11 @@ impl Target {
                 skip: length(c, b),
                 len,
             },
+            6 if nth % 2 == 0 => Self::Nudged {
+                nth: usize::from(c % 12),
+                by: pick(&[(-1, 0), (1, 0), (0, -1), (0, 1)], b),
+            },
+            7 if nth % 4 == 1 => Self::FromBelow(len),
             7 if nth % 2 == 0 => Self::Extreme(pick(&extremes, b), pick(&extremes, c)),
             _ => Self::Anywhere {
                 place: b.into(),
@@ -69,6 +93,7 @@ impl Target {
     }
 }
 
+/// Lengths are in units. A request is for the fewest offsets that need so many, or for the most.
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
     Allocate(usize),
@@ -89,6 +114,9 @@ pub enum Op {
     Resize(Target, usize),
     GrowBy(isize),
     GrowTooFar,
+    ShrinkBy(isize),
+    /// To the end of the last taken range, and this many units more.
+    ShrinkToFit(isize),
     Inspect,
     Clone,
     Reset,
@@ -130,7 +158,9 @@ impl Decode for Op {
             16..=25 => Self::Free(Target::decode(true, [a, b, c])),
             26 | 27 => Self::Resize(Target::decode(true, [a, c, b]), len),
             28 => Self::GrowBy(length(b, c) as isize - 2),
-            29 | 30 => Self::Inspect,
+            29 if a % 4 == 0 => Self::ShrinkToFit(isize::from(b % 3) - 1),
+            29 => Self::ShrinkBy(length(b, c) as isize - 2),
+            30 => Self::Inspect,
             _ => pick(
                 &[Self::Clone, Self::Clone, Self::GrowTooFar, Self::Reset],
                 a,
@@ -139,26 +169,39 @@ impl Decode for Op {
     }
 }
 
+/// Every range and length here is in offsets.
 struct Flags {
+    base: usize,
+    unit: usize,
     taken: Vec<bool>,
     granted: Vec<Range<usize>>,
 }
 
 impl Flags {
-    fn stretches(&self, taken: bool) -> Vec<Range<usize>> {
-        let mut end = 0;
-        let all = self.taken.chunk_by(|a, b| a == b).map(|stretch| {
-            end += stretch.len();
-            end - stretch.len()..end
-        });
-        all.filter(|stretch| self.taken[stretch.start] == taken)
-            .collect()
+    fn capacity(&self) -> usize {
+        self.taken.len() * self.unit
     }
 
-    /// The part of each free range from its first multiple of `align`.
-    fn rooms(&self, align: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let room =
-            move |run: Range<usize>| Some(run.start.checked_next_multiple_of(align)?..run.end);
+    fn flag(&self, offset: usize) -> usize {
+        (offset - self.base) / self.unit
+    }
+
+    fn stretches(&self, taken: bool) -> Vec<Range<usize>> {
+        let mut end = self.base;
+        let all = self.taken.chunk_by(|a, b| a == b).map(|stretch| {
+            let start = end;
+            end += stretch.len() * self.unit;
+            (stretch[0] == taken).then_some(start..end)
+        });
+        all.flatten().collect()
+    }
+
+    /// The part of each free range from its first unit that starts at a multiple of `align`.
+    fn rooms(&self, align: usize) -> impl Iterator<Item = Range<usize>> {
+        let room = move |run: Range<usize>| {
+            let mut starts = run.clone().step_by(self.unit);
+            Some(starts.find(|start| start.checked_rem(align) == Some(0))?..run.end)
+        };
         self.stretches(false).into_iter().filter_map(room)
     }
 
@@ -170,7 +213,7 @@ impl Flags {
         let room = self
             .rooms(align)
             .find(|room| len > 0 && room.len() >= len)?;
-        Some(room.start..room.start + len)
+        Some(room.start..room.start + len.next_multiple_of(self.unit))
     }
 
     fn resolve(&self, target: Target) -> Range<usize> {
@@ -178,6 +221,7 @@ impl Flags {
             let mut from_the_last = ranges.iter().rev().cycle();
             from_the_last.nth(nth).cloned().unwrap_or(0..1)
         };
+        let past = |start: usize, len: usize| start.saturating_add(len.saturating_mul(self.unit));
         match target {
             Target::Granted(nth) => among(&self.granted, nth),
             Target::Within {
@@ -187,26 +231,41 @@ impl Flags {
                 len,
             } => {
                 let stretch = among(&self.stretches(taken), nth);
-                let start = stretch.start + skip % stretch.len();
-                start..start.saturating_add(len).min(stretch.end)
+                let start = past(stretch.start, skip % stretch.len().div_ceil(self.unit));
+                start..past(start, len).min(stretch.end)
             }
             Target::Anywhere { place, len } => {
-                let start = self.taken.len() * place / 250;
-                start..start + len
+                let start = past(self.base, self.taken.len() * place / 250);
+                start..past(start, len)
+            }
+            Target::Nudged { nth, by } => {
+                let Range { start, end } = among(&self.granted, nth);
+                start.wrapping_add_signed(by.0)..end.wrapping_add_signed(by.1)
+            }
+            Target::FromBelow(len) => {
+                let start = self.base.saturating_sub(self.unit);
+                start..past(start, len)
             }
             Target::Extreme(start, end) => start..end,
         }
     }
 
     /// What a call must return that needs all of `range` to be `taken`, or all free.
-    fn check(&self, mut range: Range<usize>, taken: bool) -> Result<(), RangeError> {
-        let (Range { start, end }, capacity) = (range.clone(), self.taken.len());
-        if start > end {
+    fn check(&self, range: Range<usize>, taken: bool) -> Result<(), RangeError> {
+        let (Range { start, end }, capacity) = (range.clone(), self.capacity());
+        let (base, unit) = (self.base, self.unit);
+        if start == end {
+            return Ok(());
+        } else if start > end {
             return Err(RangeError::Reversed { start, end });
-        } else if start < end && end > capacity {
+        } else if end > base + capacity {
             return Err(RangeError::OutOfBounds { end, capacity });
+        } else if start < base {
+            return Err(RangeError::BelowBase { start, base });
+        } else if let Some(offset) = [start, end].into_iter().find(|at| (at - base) % unit != 0) {
+            return Err(RangeError::OffBoundary { offset, unit });
         }
-        match range.find(|&unit| self.taken[unit] != taken) {
+        match (range.step_by(unit)).find(|&at| self.taken[self.flag(at)] != taken) {
             Some(unit) if taken => Err(RangeError::AlreadyFree { unit }),
             Some(unit) => Err(RangeError::AlreadyTaken { unit }),
             None => Ok(()),
@@ -215,10 +274,11 @@ impl Flags {
 
     fn turn(&mut self, range: Range<usize>, taken: bool) -> Result<(), RangeError> {
         self.check(range.clone(), !taken)?;
-        if taken && !range.is_empty() {
-            self.granted.push(range.clone());
+        if !range.is_empty() {
+            let flags = self.flag(range.start)..self.flag(range.end);
+            self.taken[flags].fill(taken);
+            self.granted.extend(taken.then_some(range));
         }
-        range.for_each(|unit| self.taken[unit] = taken);
         Ok(())
     }
 
@@ -226,28 +286,49 @@ impl Flags {
         self.check(range.clone(), true)?;
         let overflow = RangeError::OutOfBounds {
             end: usize::MAX,
-            capacity: self.taken.len(),
+            capacity: self.capacity(),
         };
-        let end = range.start.checked_add(len).ok_or(overflow)?;
+        let end = range.start as u128 + (len as u128).next_multiple_of(self.unit as u128);
+        let end = usize::try_from(end).or(Err(overflow))?;
         self.turn(end.min(range.end)..end.max(range.end), end > range.end)?;
         Ok(range.start..end)
+    }
+
+    fn grow(&mut self, capacity: usize) -> Result<(), RangeError> {
+        let units = capacity / self.unit;
+        if self.base.checked_add(capacity).is_none() || units > isize::MAX as usize {
+            return Err(RangeError::CapacityTooLarge { capacity });
+        }
+        self.taken.resize(units.max(self.taken.len()), false);
+        Ok(())
+    }
+
+    fn shrink_to(&mut self, capacity: usize) -> Result<(), RangeError> {
+        let units = self.taken.len().min(capacity / self.unit);
+        self.check(
+            self.base + units * self.unit..self.base + self.capacity(),
+            false,
+        )?;
+        self.taken.truncate(units);
+        Ok(())
     }
 
     /// Any fit will do, but there must be one if there can be.
     fn accept(&mut self, got: Option<Range<usize>>, len: usize, align: usize) {
         assert_eq!(got.is_some(), self.lowest_fit(len, align).is_some());
         if let Some(range) = got {
-            assert_eq!((range.len(), range.start % align), (len, 0));
+            let rounded = len.next_multiple_of(self.unit);
+            assert_eq!((range.len(), range.start % align), (rounded, 0));
             self.turn(range, true).unwrap();
         }
     }
 
-    fn inspect(&self, pool: &mut RangePool) {
+    fn inspect(&self, pool: &RangePool) {
         let free = self.stretches(false);
         let longest = free.iter().rev().max_by_key(|range| range.len()).cloned();
-        // Each on a copy, so that none finds the lists emptied by another.
-        assert_eq!(Vec::from_iter(pool.clone().free_ranges()), free);
-        let map = pool.clone().occupancy();
+        assert_eq!(Vec::from_iter(pool.free_ranges()), free);
+        assert_eq!(Vec::from_iter(pool.taken_ranges()), self.stretches(true));
+        let map = pool.occupancy();
         assert_eq!(
             (map.free_run_count(), map.longest_free_run()),
             (free.len(), self.most(1))
@@ -256,29 +337,39 @@ impl Flags {
     }
 }
 
-pub fn run(Setup(capacity): Setup, ops: Vec<Op>) {
-    let mut pool = RangePool::new(capacity);
+pub fn run(setup: Setup, ops: Vec<Op>) {
+    let Setup { base, unit, .. } = setup;
+    let mut pool = RangePool::over(base..base + setup.units * unit + setup.excess, unit);
     let mut flags = Flags {
-        taken: vec![false; capacity],
+        base,
+        unit,
+        taken: vec![false; setup.units],
         granted: Vec::new(),
     };
-    for op in ops {
+    for (step, op) in ops.into_iter().enumerate() {
+        let part = step % 2 * (unit - 1);
+        let request = |units: usize| units.saturating_mul(unit).saturating_sub(part);
+        let capacity_for = |units: usize, more: isize| {
+            let units = units.saturating_add_signed(more);
+            units.saturating_mul(unit).saturating_add(part)
+        };
         match op {
-            Op::Allocate(len) => flags.accept(pool.allocate(len), len, 1),
+            Op::Allocate(len) => flags.accept(pool.allocate(request(len)), request(len), 1),
             Op::AllocateLongest(more) => {
-                let len = flags.most(1).saturating_add_signed(more);
+                let len = request((flags.most(1) / unit).saturating_add_signed(more));
                 flags.accept(pool.allocate(len), len, 1);
             }
             Op::AllocateLowest(len) => {
-                let got = pool.allocate_lowest(len);
-                assert_eq!(got, flags.lowest_fit(len, 1));
-                flags.accept(got, len, 1);
+                let got = pool.allocate_lowest(request(len));
+                assert_eq!(got, flags.lowest_fit(request(len), 1));
+                flags.accept(got, request(len), 1);
             }
             Op::AllocateAligned { len, align } => {
+                let len = request(len);
                 flags.accept(pool.allocate_aligned(len, align), len, align);
             }
             Op::AllocateMostAligned { more, align } => {
-                let len = flags.most(align) + more;
+                let len = request(flags.most(align) / unit + more);
                 flags.accept(pool.allocate_aligned(len, align), len, align);
             }
             Op::Claim(target) => {
@@ -292,23 +383,27 @@ pub fn run(Setup(capacity): Setup, ops: Vec<Op>) {
             Op::Resize(target, len) => {
                 let range = flags.resolve(target);
                 assert_eq!(
-                    pool.resize_in_place(range.clone(), len),
-                    flags.resize(range, len)
+                    pool.resize_in_place(range.clone(), request(len)),
+                    flags.resize(range, request(len))
                 );
             }
             Op::GrowBy(more) => {
-                let capacity = flags.taken.len().saturating_add_signed(more);
-                pool.grow(capacity);
-                flags.taken.resize(capacity.max(flags.taken.len()), false);
+                let capacity = capacity_for(flags.taken.len(), more);
+                assert_eq!(pool.try_grow(capacity), flags.grow(capacity));
             }
-            Op::GrowTooFar => {
-                let capacity = usize::MAX;
-                assert_eq!(
-                    pool.try_grow(capacity),
-                    Err(RangeError::CapacityTooLarge { capacity })
-                );
+            // From 0, such a space can be had in longer units, but not mirrored in flags.
+            Op::GrowTooFar if base == 0 && unit > 1 => {}
+            Op::GrowTooFar => assert_eq!(pool.try_grow(usize::MAX), flags.grow(usize::MAX)),
+            Op::ShrinkBy(fewer) => {
+                let capacity = capacity_for(flags.taken.len(), -fewer);
+                assert_eq!(pool.shrink_to(capacity), flags.shrink_to(capacity));
             }
-            Op::Inspect => flags.inspect(&mut pool),
+            Op::ShrinkToFit(more) => {
+                let last = flags.taken.iter().rposition(|&taken| taken);
+                let capacity = capacity_for(last.map_or(0, |last| last + 1), more);
+                assert_eq!(pool.shrink_to(capacity), flags.shrink_to(capacity));
+            }
+            Op::Inspect => flags.inspect(&pool),
             Op::Clone => pool = pool.clone(),
             Op::Reset => {
                 pool.reset();
@@ -316,11 +411,11 @@ pub fn run(Setup(capacity): Setup, ops: Vec<Op>) {
             }
         }
         pool.validate();
-        assert_eq!(pool.capacity(), flags.taken.len());
+        let free = flags.taken.iter().filter(|&&taken| !taken).count();
         assert_eq!(
-            pool.available(),
-            flags.taken.iter().filter(|&&taken| !taken).count()
+            (pool.span(), pool.capacity(), pool.available()),
+            (base..base + flags.capacity(), flags.capacity(), free * unit)
         );
     }
-    flags.inspect(&mut pool);
+    flags.inspect(&pool);
 }
