@@ -25,6 +25,14 @@ fn main() {
         allocation_free || (glibc && dynamic),
     );
 
+    // A thread gives up its number in a destructor, and a pool may lie under the global allocator.
+    let threads: bool =
+        env::var_os("CARGO_FEATURE_STD").is_some() && lists("TARGET_HAS_ATOMIC", "ptr");
+    declare(
+        "segpool_shards",
+        threads && (allocation_free || (glibc && dynamic)),
+    );
+
     // Not every target that calls itself unix has `pthread_atfork`.
     const FORKING: [&str; 9] = [
         "android",

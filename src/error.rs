@@ -55,6 +55,14 @@ impl Error for ConfigError {}
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct OutOfMemory<T = ()>(pub(crate) T);
 
+impl OutOfMemory {
+    /// The same refusal, with the value that was to be stored.
+    #[inline]
+    pub(crate) fn with<T>(self, value: T) -> OutOfMemory<T> {
+        OutOfMemory(value)
+    }
+}
+
 impl<T> OutOfMemory<T> {
     /// The value that found no room. O(1).
     pub fn into_inner(self) -> T {

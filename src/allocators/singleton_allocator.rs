@@ -5,11 +5,23 @@ use core::ptr::NonNull;
 
 use super::backend::{Allocation, Backend, Change, Resized, Route};
 use super::trait_impls::impl_allocator;
+use crate::shared::RunSource;
 use crate::{Lock, SingletonPool, SingletonRef, UserAllocator};
 
-// SAFETY: a run covers its layout and is aligned for it. The pool keeps its blocks outside itself,
-// and has no safe call that takes back chunks in use.
-unsafe impl<A: UserAllocator, L: Lock> Backend for SingletonPool<A, L> {
+/// A source of runs, as the router sees it.
+#[repr(transparent)]
+struct ThroughRuns<R>(R);
+
+impl<R: RunSource> ThroughRuns<R> {
+    #[inline(always)]
+    fn of(runs: &R) -> &Self {
+        // SAFETY: the two have the same layout.
+        unsafe { NonNull::from(runs).cast().as_ref() }
+    }
+}
+
+// SAFETY: `RunSource` promises the same.
+unsafe impl<R: RunSource> Backend for ThroughRuns<R> {
     #[inline]
     fn route(&self, _: Layout) -> Route {
         Route::Run
@@ -17,25 +29,27 @@ unsafe impl<A: UserAllocator, L: Lock> Backend for SingletonPool<A, L> {
 
     #[inline]
     unsafe fn take(&self, _: Route, layout: Layout) -> Option<NonNull<u8>> {
-        self.take_bytes(layout).map(|(start, _)| start)
+        self.0.take(layout).ok().map(|(start, _)| start)
     }
 
     #[inline]
     unsafe fn give(&self, allocation: Allocation) {
         // SAFETY: the caller's promise.
-        unsafe { self.give_bytes(allocation.start, allocation.layout.size()) }
+        unsafe { self.0.give(allocation.start, allocation.layout.size()) }
     }
 
     #[inline]
     unsafe fn resize(&self, allocation: Allocation, new: Layout, _: Change) -> Resized {
         // SAFETY: the caller's promise.
-        let resized =
-            unsafe { self.realloc_bytes(allocation.start, allocation.layout.size(), new) };
-        resized.map(|(start, _)| start).into()
+        let resized = unsafe {
+            self.0
+                .realloc(allocation.start, allocation.layout.size(), new)
+        };
+        resized.ok().map(|(start, _)| start).into()
     }
 }
 
-impl_allocator!([A: UserAllocator, L: Lock] SingletonPool<A, L>, |this| this);
+impl_allocator!([A: UserAllocator, L: Lock] SingletonPool<A, L>, |this| ThroughRuns::of(this));
 
 /// An `Arc` or `Rc` of a [`SingletonPool`] as an allocator, for collections that keep their pool
 /// alive. The pool and a reference to it are allocators by themselves.
@@ -69,4 +83,4 @@ impl<P: SingletonRef> SingletonAllocator<P> {
 }
 
 // `SingletonRef` is sealed, and each such handle and its clones lead to one pool and keep it alive.
-impl_allocator!([P: SingletonRef] SingletonAllocator<P>, |this| this.0.pool());
+impl_allocator!([P: SingletonRef] SingletonAllocator<P>, |this| ThroughRuns::of(this.0.runs()));

@@ -177,6 +177,17 @@ impl<A: UserAllocator> WithSource<'_, A> {
         Some(self.pool.add_block(block, taken))
     }
 
+    /// Adds a block of `chunks`, all free, and says whether it could. `next_size` stays.
+    #[cfg(segpool_shards)]
+    pub(super) fn add_exact_block(&mut self, chunks: usize) -> bool {
+        let block = self.acquire(Request {
+            wanted: chunks,
+            least: chunks,
+            align: 1,
+        });
+        block.map(|block| self.pool.add_block(block, 0)).is_some()
+    }
+
     /// Gets the block that Boost would.
     #[inline(always)]
     fn next_block(&mut self, least: usize, align: usize) -> Option<OwnedBlock> {

@@ -30,3 +30,4 @@ pub(crate) use growth::Growth;
 pub(crate) use shared_source::SharedSource;
 pub use stats::Stats;
 pub use untyped::Pool;
+pub(crate) use untyped::{Relocation, is_quick_to_move};

@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::mem::{self, ManuallyDrop};
 use core::ptr::{self, NonNull};
 
-use super::SingletonRef;
+use super::{RunSource, SingletonRef};
 use crate::OutOfMemory;
 use crate::support::Room;
 
@@ -36,6 +36,23 @@ impl<P: SingletonRef> OwnedRun<P> {
         }
     }
 
+    /// A run for `bytes`, which is empty for 0.
+    #[inline(always)]
+    pub(super) fn with_capacity(bytes: usize, pool: P) -> Result<Self, OutOfMemory> {
+        let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory(()))?;
+        let (start, capacity) = match bytes {
+            0 => (NOWHERE, 0),
+            _ => pool.runs().take(layout)?,
+        };
+        // SAFETY: a run holds what it was taken for. Knowing that spares the first write its check.
+        unsafe { core::hint::assert_unchecked(capacity >= bytes) };
+        Ok(Self {
+            start,
+            capacity,
+            pool,
+        })
+    }
+
     #[inline]
     pub(super) fn into_parts(self) -> (NonNull<u8>, P) {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(self);
@@ -52,14 +69,15 @@ impl<P: SingletonRef> OwnedRun<P> {
         if bytes >= self.capacity {
             return;
         }
-        let pool = self.pool.pool();
-        if bytes == 0 {
-            // SAFETY: the invariant on `start`, which is mended next.
-            unsafe { pool.give_bytes(self.start, self.capacity) };
-            (self.start, self.capacity) = (NOWHERE, 0);
-        } else {
+        let (runs, start, held) = (self.pool.runs(), self.start, self.capacity);
+        self.capacity = bytes.next_multiple_of(runs.stride());
+        if self.capacity == 0 {
+            self.start = NOWHERE;
+            // SAFETY: the invariant on `start`, which no longer covers them.
+            unsafe { runs.give(start, held) };
+        } else if self.capacity < held {
             // SAFETY: likewise.
-            self.capacity = unsafe { pool.shrink_bytes(self.start, self.capacity, bytes) };
+            unsafe { runs.shorten(start, held, self.capacity) };
         }
     }
 
@@ -68,7 +86,7 @@ impl<P: SingletonRef> OwnedRun<P> {
     where
         P: Clone,
     {
-        if at > self.capacity || (at > 0 && at % self.pool.pool().alloc_size() != 0) {
+        if at > self.capacity || (at > 0 && at % self.pool.runs().stride() != 0) {
             return None;
         }
         let mut tail: Self = Self::empty(self.pool.clone());
@@ -98,18 +116,15 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     /// It has at least one chunk afterwards.
     #[inline]
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
-        let pool = self.pool.pool();
-        let grown = match self.capacity {
-            0 => pool.take_bytes(layout),
+        let runs = self.pool.runs();
+        (self.start, self.capacity) = match self.capacity {
+            0 => runs.take(layout)?,
             held => {
                 let layout = Layout::from_size_align(layout.size().max(held), layout.align());
                 // SAFETY: the invariant on `start`, which is mended next.
-                layout
-                    .ok()
-                    .and_then(|layout| unsafe { pool.realloc_bytes(self.start, held, layout) })
+                unsafe { runs.realloc(self.start, held, layout.map_err(|_| OutOfMemory(()))?) }?
             }
         };
-        (self.start, self.capacity) = grown.ok_or(OutOfMemory(()))?;
         Ok(())
     }
 }
@@ -119,7 +134,7 @@ impl<P: SingletonRef> Drop for OwnedRun<P> {
     fn drop(&mut self) {
         if self.capacity > 0 {
             // SAFETY: the invariant on `start`.
-            unsafe { self.pool.pool().give_bytes(self.start, self.capacity) }
+            unsafe { self.pool.runs().give(self.start, self.capacity) }
         }
     }
 }

@@ -7,8 +7,8 @@ use core::ops::{Deref, DerefMut};
 use core::pin::Pin;
 use core::ptr::{self, NonNull};
 
-use super::SingletonRef;
 use super::owned_run::OwnedRun;
+use super::{RunSource, SingletonRef};
 use crate::OutOfMemory;
 use crate::error::or_panic;
 use crate::support::{Finally, Room, fill, forward_to_target, gather, size_of_dropped};
@@ -107,8 +107,9 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
     /// Like [`new_in`](Self::new_in), at the same cost, but gives `value` back on failure.
     #[inline]
     pub fn try_new_in(value: T, pool: P) -> Result<Self, OutOfMemory<T>> {
-        let Some((start, _)) = pool.pool().take_bytes(Layout::new::<T>()) else {
-            return Err(OutOfMemory(value));
+        let start = match pool.runs().take_value(Layout::new::<T>()) {
+            Ok(start) => start,
+            Err(refusal) => return Err(refusal.with(value)),
         };
         // SAFETY: the memory fits a `T` and is ours alone.
         unsafe { start.cast().write(value) };
@@ -146,7 +147,7 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
         // SAFETY: the invariant on `value`, which is not dropped in place.
         let value: T = unsafe { start.read() };
         // SAFETY: the invariant on `value`, whose memory is now empty.
-        unsafe { pool.pool().give_bytes(start.cast(), size_of::<T>()) };
+        unsafe { pool.runs().give_value(start.cast(), size_of::<T>()) };
         value
     }
 }
@@ -255,12 +256,12 @@ impl<P: SingletonRef> SingletonBox<str, P> {
 impl<T: ?Sized, P: SingletonRef> Drop for SingletonBox<T, P> {
     #[inline]
     fn drop(&mut self) {
-        let (pool, value) = (self.pool.pool(), self.value);
+        let (pool, value) = (self.pool.runs(), self.value);
         let _free = Finally(move || {
             // SAFETY: the invariant on `value`, which has been dropped by then.
             let bytes = unsafe { size_of_dropped(value) };
             // SAFETY: likewise.
-            unsafe { pool.give_bytes(value.cast(), bytes) }
+            unsafe { pool.give_value(value.cast(), bytes) }
         });
         // SAFETY: the invariant on `value`.
         unsafe { self.value.drop_in_place() };

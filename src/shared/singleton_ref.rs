@@ -1,6 +1,6 @@
-//! The ways for a handle to hold a `SingletonPool`.
+//! The ways for a handle to hold its pool.
 
-use super::Lock;
+use super::{Lock, RunSource};
 use crate::{SingletonPool, UserAllocator};
 
 /// A way to hold a [`SingletonPool`]: a reference, an `Arc` or an `Rc`. It is sealed.
@@ -8,24 +8,22 @@ pub trait SingletonRef: Sealed {}
 
 impl<P: Sealed> SingletonRef for P {}
 
-/// It and its clones always lead to the same pool, which `Deref` would not promise, and keep that
-/// pool alive even if they are forgotten. Its members are not API.
+/// It and its clones always lead to the same source, which `Deref` would not promise, and keep that
+/// alive even if they are forgotten. Its members are not API.
 #[doc(hidden)]
 pub trait Sealed {
-    type Source: UserAllocator;
-    type Lock: Lock;
+    type Runs: RunSource;
 
-    fn pool(&self) -> &SingletonPool<Self::Source, Self::Lock>;
+    fn runs(&self) -> &Self::Runs;
 }
 
 macro_rules! leads_to_pool {
     ($holder:ty) => {
         impl<A: UserAllocator, L: Lock> Sealed for $holder {
-            type Source = A;
-            type Lock = L;
+            type Runs = SingletonPool<A, L>;
 
-            #[inline]
-            fn pool(&self) -> &SingletonPool<A, L> {
+            #[inline(always)]
+            fn runs(&self) -> &SingletonPool<A, L> {
                 self
             }
         }

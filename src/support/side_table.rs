@@ -31,6 +31,18 @@ impl<T> SideTable<T> {
         #[cfg(not(feature = "std"))]
         None
     }
+
+    #[cfg(segpool_shards)]
+    pub(crate) fn into_raw(self) -> *mut T {
+        core::mem::ManuallyDrop::new(self).0.as_ptr()
+    }
+
+    /// # Safety
+    /// `table` is null, or came from `into_raw` and is not used again.
+    #[cfg(segpool_shards)]
+    pub(crate) unsafe fn from_raw(table: *mut T) -> Option<Self> {
+        NonNull::new(table).map(Self)
+    }
 }
 
 impl<T> Deref for SideTable<T> {

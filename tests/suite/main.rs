@@ -24,6 +24,7 @@ mod pool_scenarios;
 mod properties;
 mod ranges;
 mod refusal_sweep;
+mod shards;
 mod singleton;
 mod storage_scenarios;
 mod support;

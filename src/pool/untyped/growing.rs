@@ -29,6 +29,18 @@ impl<A: UserAllocator> Pool<A> {
             .or_else(|| self.replace_empty_blocks(length, wanted, length, align))
     }
 
+    /// Adds a block of `chunks` that the pool could do without, and says whether it did. It leaves
+    /// `next_size` alone, and is not added unless a quarter of each limit stays for requests that need it.
+    #[cfg(segpool_shards)]
+    pub(crate) fn add_spare_block(&mut self, chunks: usize) -> bool {
+        let held = self.chunks.holding();
+        let margin = (held.chunks + chunks) / 3;
+        // A source of the user's own may pin or count its blocks, and is asked only in need.
+        !self.source.may_fill_chunks()
+            && self.growth().allows(chunks + margin, held)
+            && self.with_source().add_exact_block(chunks)
+    }
+
     /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless
     /// the limits would forbid that. It stops at an empty block that has the run after all.
     fn replace_empty_blocks(

@@ -51,8 +51,7 @@ impl<A: UserAllocator> Pool<A> {
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn malloc_run_within_capacity(&mut self, n: usize) -> Option<NonNull<u8>> {
-        let length = self.chunks_for(n);
-        (self.take_listed(length)).or_else(|| self.take_unlisted(length))
+        self.take_free_chunks(self.chunks_for(n), 1)
     }
 
     /// Frees the chunks that `n` elements take up, which wait for the next run of that length. It
@@ -80,6 +79,26 @@ impl<A: UserAllocator> Pool<A> {
     #[inline(never)]
     fn take_unlisted_or_grow(&mut self, length: usize) -> Option<NonNull<u8>> {
         (self.take_unlisted(length)).or_else(|| self.grow(length, length, 1))
+    }
+
+    /// Like `take_aligned_chunks`, but never adds or returns a block.
+    #[inline]
+    pub(crate) fn take_free_chunks(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        match align.is_power_of_two() {
+            true if align <= self.align() => {
+                (self.take_listed(length)).or_else(|| self.take_unlisted(length))
+            }
+            true => self.take_overaligned(length, align),
+            false => None,
+        }
+    }
+
+    /// Takes `length` chunks if that needs no search.
+    #[cfg(segpool_shards)]
+    #[inline]
+    pub(crate) fn take_ready(&mut self, length: usize) -> Option<NonNull<u8>> {
+        (self.take_listed(length).or_else(|| self.cut(length)))
+            .or_else(|| (length == 1).then(|| self.searchable().pop_ready())?)
     }
 
     /// `malloc_run_aligned`, in chunks.

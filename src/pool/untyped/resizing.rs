@@ -32,7 +32,8 @@ pub(crate) struct Relocation {
 }
 
 impl Relocation {
-    fn in_place(first: NonNull<u8>) -> Self {
+    /// For a run that is at `first` already.
+    pub(crate) fn in_place(first: NonNull<u8>) -> Self {
         Self {
             from: first,
             to: first,

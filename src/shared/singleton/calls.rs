@@ -8,14 +8,14 @@ use super::SingletonPool;
 use crate::error::or_panic;
 use crate::{ConfigError, Lock, Occupancy, OutOfMemory, PodPtr, Pool, Stats, UserAllocator};
 
-/// Passes calls on to the pool, under the lock.
+/// Passes calls on to the pool, which `with` or `with_all` lends.
 macro_rules! locked {
-    ($($(#[$attribute:meta])* $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+    ($with:ident: $($(#[$attribute:meta])* $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[doc = concat!("[`Pool::", stringify!($name), "`], under the lock.")]
         $(#[$attribute])*
         #[inline]
         pub fn $name(&self, $($argument: $type),*) $(-> $result)? {
-            self.with(|pool| pool.$name($($argument),*))
+            self.$with(|pool| pool.$name($($argument),*))
         }
     )*};
 }
@@ -58,7 +58,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
 
     /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
     pub fn try_reserve(&self, chunks: usize) -> Result<(), OutOfMemory> {
-        self.with(|pool| pool.try_reserve(chunks))
+        self.with_all(|pool| pool.try_reserve(chunks))
     }
 
     /// The blocks, in address order. Each step sees them as they are then, and is O(log blocks).
@@ -70,7 +70,57 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     #[inline]
     #[must_use = "the chunk stays in use until it is freed"]
     pub fn malloc(&self) -> Option<NonNull<u8>> {
-        self.with(Pool::malloc)
+        self.with_search(|pool, may_grow| match may_grow {
+            true => pool.malloc(),
+            false => pool.malloc_within_capacity(),
+        })
+    }
+
+    /// [`Pool::malloc_within_capacity`], under the lock.
+    #[inline]
+    #[must_use = "the chunk stays in use until it is freed"]
+    pub fn malloc_within_capacity(&self) -> Option<NonNull<u8>> {
+        self.with_search(|pool, _| pool.malloc_within_capacity())
+    }
+
+    /// [`Pool::malloc_run`], from this thread's shard or under the lock.
+    #[inline]
+    #[must_use = "the run stays in use until it is freed"]
+    pub fn malloc_run(&self, n: usize) -> Option<NonNull<u8>> {
+        self.malloc_run_aligned(n, 1)
+    }
+
+    /// [`Pool::malloc_run_aligned`], from this thread's shard or under the lock.
+    #[inline]
+    #[must_use = "the run stays in use until it is freed"]
+    pub fn malloc_run_aligned(&self, n: usize, align: usize) -> Option<NonNull<u8>> {
+        let (stride, length) = (self.alloc_size(), self.length_of_elements(n));
+        if length == 0 || !align.is_power_of_two() {
+            return None;
+        }
+        self.take_chunks(length, stride, align)
+    }
+
+    /// [`Pool::malloc_run_within_capacity`], from this thread's shard or under the lock.
+    #[inline]
+    #[must_use = "the run stays in use until it is freed"]
+    pub fn malloc_run_within_capacity(&self, n: usize) -> Option<NonNull<u8>> {
+        (self.take_from_shard(self.length_of_elements(n), self.alloc_size(), 1))
+            .or_else(|| self.with_search(|pool, _| pool.malloc_run_within_capacity(n)))
+    }
+
+    /// [`Pool::free_run`], from any thread.
+    ///
+    /// # Safety
+    /// As for that call.
+    #[inline]
+    pub unsafe fn free_run(&self, run: NonNull<u8>, n: usize) {
+        let (stride, length) = (self.alloc_size(), self.length_of_elements(n));
+        // SAFETY: the caller's promise.
+        if length > 0 && !unsafe { self.give_to_shard(run, length, stride) } {
+            // SAFETY: likewise.
+            unsafe { self.give_locked(run, length) }
+        }
     }
 
     /// [`Pool::ordered_malloc`], under the lock.
@@ -80,27 +130,22 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         self.malloc()
     }
 
-    locked! {
+    locked! { with_all:
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n(n: usize) -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
-        #[must_use = "the chunk stays in use until it is freed"]
-        malloc_within_capacity() -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n_within_capacity(n: usize) -> Option<NonNull<u8>>;
-        #[must_use = "the run stays in use until it is freed"]
-        malloc_run(n: usize) -> Option<NonNull<u8>>;
-        #[must_use = "the run stays in use until it is freed"]
-        malloc_run_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
-        #[must_use = "the run stays in use until it is freed"]
-        malloc_run_within_capacity(n: usize) -> Option<NonNull<u8>>;
-        is_from(ptr: *const u8) -> bool;
         release_memory() -> bool;
         trim() -> usize;
         stats() -> Stats;
         occupancy() -> Occupancy;
         validate();
+    }
+
+    locked! { with:
+        is_from(ptr: *const u8) -> bool;
         byte_limit() -> usize;
         set_byte_limit(bytes: usize);
         chunk_limit() -> usize;
@@ -119,7 +164,6 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         ordered_free(chunk);
         free_n(chunks, n);
         ordered_free_n(chunks, n);
-        free_run(run, n);
     }
 
     /// [`Pool::resize_in_place`], under the lock, from any thread.
@@ -128,7 +172,9 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// As for that call.
     pub unsafe fn resize_in_place(&self, chunks: NonNull<u8>, n: usize, new_n: usize) -> bool {
         // SAFETY: the caller's promise.
-        self.with(|pool| unsafe { pool.resize_in_place(chunks, n, new_n) })
+        let resize =
+            |pool: &mut Pool<A>, _| unsafe { pool.resize_in_place(chunks, n, new_n) }.then_some(());
+        self.with_search(resize).is_some()
     }
 
     /// [`Pool::realloc_run`], from any thread. The lock is not held during a long copy.
@@ -143,8 +189,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         new_n: usize,
     ) -> Option<NonNull<u8>> {
         let (length, new_length) = (self.length_of_elements(n), self.length_of_elements(new_n));
-        // SAFETY: the caller's promise.
-        unsafe { self.realloc_chunks(run, length, new_length, 1, false) }
+        let plan = |pool: &mut Pool<A>| {
+            // SAFETY: the pool is ours. The run stays in place if it can, so its neighbours matter.
+            unsafe { self.close_shards(pool) };
+            // SAFETY: the caller's promise.
+            unsafe { pool.plan_realloc(run, length, new_length, 1, true) }
+        };
+        // SAFETY: the plan is that pool's, for the caller's run.
+        unsafe { self.realloc_with(plan) }
     }
 
     /// [`Pool::set_next_size`], under the lock.
@@ -162,7 +214,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// No chunk that is in use is used or freed afterwards, by any thread, box or buffer. None
     /// holds a pinned value.
     pub unsafe fn purge_memory(&self) -> bool {
-        self.with(Pool::purge_memory)
+        self.with_all(Pool::purge_memory)
     }
 
     /// [`Pool::reset`], under the lock.
@@ -170,14 +222,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// # Safety
     /// As for [`purge_memory`](Self::purge_memory).
     pub unsafe fn reset(&self) {
-        self.with(Pool::reset);
+        self.with_all(Pool::reset);
     }
 
     /// [`Pool::free_chunks`]. Each step takes the lock anew, and adds O(log blocks).
     pub fn free_chunks(&self) -> impl Iterator<Item = NonNull<u8>> {
         let mut last: usize = 0;
         from_fn(move || {
-            self.with(|runs| runs.settled().chunk_above(last))
+            self.with_all(|runs| runs.settled().chunk_above(last))
                 .inspect(|chunk| last = chunk.addr().get())
         })
     }

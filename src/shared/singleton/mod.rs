@@ -4,6 +4,10 @@ mod calls;
 #[cfg(target_has_atomic = "ptr")]
 mod deferred;
 mod runs;
+#[cfg(segpool_shards)]
+mod sharded;
+#[cfg(not(segpool_shards))]
+mod unsharded;
 
 use core::fmt;
 use core::mem::ManuallyDrop;
@@ -20,7 +24,7 @@ use deferred::DeferredFrees;
 /// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
 ///
 /// Each `static` is its own pool, as each tag is in Boost. A `static` is never dropped, so its
-/// chunks stay valid through thread-local and exit-time destructors. Every call costs what
+/// chunks stay valid through thread-local and exit-time destructors. A call costs what
 /// `Pool`'s does, plus the lock. [`SingletonBox`](crate::SingletonBox) and
 /// [`RunBuf`](crate::RunBuf) are the safe ways to use it. To make several calls under one locking,
 /// use a `Mutex<Pool>` instead.
@@ -37,6 +41,18 @@ use deferred::DeferredFrees;
 /// }).join().unwrap();
 /// assert!(PACKETS.release_memory());
 /// ```
+///
+/// # Threads
+/// Once a pool is busy, each thread keeps some free runs of up to 64 chunks in a *shard*. The handles,
+/// collections and plain runs then mostly take no lock, and cost O(1). The pool still counts those runs
+/// as free: before it grows or refuses, and for `stats`, `trim`, `release_memory` and the ordered run
+/// calls, it empties every shard, which interrupts the process's running threads for a few microseconds.
+/// A busy pool on the heap may hold up to 3/16 more than it needs, so that runs can wait by length; that
+/// never takes the last quarter of a limit.
+///
+/// Shards need `std` and [`DefaultLock`], and on targets other than Linux with glibc Rust 1.93. They take
+/// 13 KiB a pool and 640 bytes a thread from the system's allocator, outside any limit. Checked builds
+/// and pools over a [`Buffer`](crate::Buffer) have none, and nor do threads beyond 511.
 ///
 /// A free never waits for long: if the lock stays busy, the chunks are left for the next call, which
 /// frees them as [`free_run`](Self::free_run) would. So a block source or an out-of-memory handler may
@@ -58,6 +74,8 @@ pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
     /// Invariant: its runs are this pool's.
     #[cfg(target_has_atomic = "ptr")]
     deferred: DeferredFrees,
+    #[cfg(segpool_shards)]
+    shards: super::shards::Shards,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there may be no heap")]
@@ -146,6 +164,8 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
             requested_size,
             #[cfg(target_has_atomic = "ptr")]
             deferred: DeferredFrees::new(),
+            #[cfg(segpool_shards)]
+            shards: super::shards::Shards::new(),
         }
     }
 
@@ -179,14 +199,32 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         Ok(pool)
     }
 
+    /// Runs `action` under the lock. To the pool, a run in a shard is in use.
     #[inline]
-    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+    fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         // The lock is released before the panic, whose hook may call the pool.
         // SAFETY: the state is ours.
         or_panic(
             self.state
                 .with(|state| unsafe { self.ready(state) }.map(action)),
         )
+    }
+
+    /// Like `with`, but the pool has every free chunk.
+    #[inline]
+    pub(crate) fn with_all<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+        self.with(|pool| {
+            // SAFETY: the pool is ours.
+            unsafe { self.close_shards(pool) };
+            action(pool)
+        })
+    }
+
+    /// Locks, and makes `attempt` as `search` does.
+    #[inline(always)]
+    fn with_search<R>(&self, attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>) -> Option<R> {
+        // SAFETY: the pool is ours.
+        self.with(|pool| unsafe { self.search(pool, attempt) })
     }
 
     /// Has `free` free the run at `first`. If the lock is busy, the run is left for its next holder.

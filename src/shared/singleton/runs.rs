@@ -2,9 +2,12 @@
 
 use core::alloc::Layout;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::SingletonPool;
-use crate::{Lock, Pool, UserAllocator};
+use crate::pool::{Relocation, is_quick_to_move};
+use crate::shared::{Granted, RunSource};
+use crate::{Lock, OutOfMemory, Pool, UserAllocator};
 
 /// The most bytes that are copied under the lock. More would keep other threads waiting for longer than
 /// it takes to lock again.
@@ -15,7 +18,7 @@ const COPIED_UNDER_LOCK: usize = 4096;
 fn chunks_for(bytes: usize, size: usize) -> usize {
     let last = bytes.saturating_sub(1);
     // A division takes longer than the rest of a call, and most pools can do without.
-    if size & (size - 1) == 0 {
+    if size & size.wrapping_sub(1) == 0 {
         (last >> size.trailing_zeros()) + 1
     } else if last < size {
         1
@@ -27,91 +30,91 @@ fn chunks_for(bytes: usize, size: usize) -> usize {
 impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// The chunks that `bytes` take up, which is one for 0.
     #[inline(always)]
-    pub(crate) fn length_for(&self, bytes: usize) -> usize {
+    pub(super) fn length_for(&self, bytes: usize) -> usize {
         chunks_for(bytes, self.alloc_size())
     }
 
-    /// Takes a run, and says how many bytes it has.
+    /// Takes `length` chunks at a multiple of `align`, a power of two.
     #[inline(always)]
-    pub(crate) fn take_bytes(&self, layout: Layout) -> Option<(NonNull<u8>, usize)> {
-        let length = self.length_for(layout.size());
-        let first = self.with(|pool| pool.take_aligned_chunks(length, layout.align()))?;
-        Some((first, length * self.alloc_size()))
+    pub(super) fn take_chunks(
+        &self,
+        length: usize,
+        stride: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        (self.take_from_shard(length, stride, align)).or_else(|| self.take_locked(length, align))
     }
 
-    /// Frees a run without waiting. If this thread holds the lock, the run stays in use instead.
+    /// Takes `length` chunks at a multiple of `align` from the pool itself.
+    #[inline(never)]
+    fn take_locked(&self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        let (first, enrol) = self.with(|pool| {
+            let attempt = |pool: &mut Pool<A>, may_grow| match may_grow {
+                true => pool.take_aligned_chunks(length, align),
+                false => pool.take_free_chunks(length, align),
+            };
+            // SAFETY: the pool is ours.
+            let first = unsafe { self.search(pool, attempt) }?;
+            // SAFETY: likewise.
+            Some((first, unsafe { self.tend_shard(pool, length, true) }))
+        })?;
+        Self::enrol_if(enrol);
+        Some(first)
+    }
+
+    /// Frees a handle's chunks. If this thread holds the lock, they may stay in use instead.
     ///
     /// # Safety
-    /// It is the chunks of this pool that `bytes` take up, which are in use and are not used again.
+    /// They are chunks of this pool that are in use, and are not used again.
     #[inline(always)]
-    pub(crate) unsafe fn give_bytes(&self, first: NonNull<u8>, bytes: usize) {
-        if !self.state.is_held_here() {
-            let length = self.length_for(bytes);
-            // SAFETY: the caller's promise.
-            let give = |pool: &mut Pool<A>| unsafe { pool.give_chunks(first, length) };
+    unsafe fn give_chunks(&self, first: NonNull<u8>, length: usize, stride: usize) {
+        // SAFETY: the same contract.
+        if !unsafe { self.give_to_shard(first, length, stride) } {
             // SAFETY: likewise.
-            unsafe { self.free_or_defer(first, || length, give) }
+            unsafe { self.give_unless_held_here(first, length) }
         }
     }
 
-    /// Frees the chunks of a run that its first `kept` bytes, at least one, do not take up, and says
-    /// how many bytes it has left.
-    ///
     /// # Safety
-    /// As for `give_bytes`, for those chunks.
-    pub(crate) unsafe fn shrink_bytes(
-        &self,
-        first: NonNull<u8>,
-        bytes: usize,
-        kept: usize,
-    ) -> usize {
-        let (length, new_length) = (self.length_for(bytes), self.length_for(kept));
-        // SAFETY: the caller's promise. Shrinking always succeeds.
-        self.with(|pool| unsafe { pool.resize_chunks(first, length, new_length) });
-        new_length * self.alloc_size()
+    /// As for `give_locked`.
+    #[inline(never)]
+    unsafe fn give_unless_held_here(&self, first: NonNull<u8>, length: usize) {
+        if !self.state.is_held_here() {
+            // SAFETY: the same contract.
+            unsafe { self.give_locked(first, length) }
+        }
     }
 
-    /// Gives a run the size and alignment of `new`, and says how many bytes it then has. `None` leaves it
-    /// as it was.
+    /// Frees `length` chunks to the pool itself.
     ///
     /// # Safety
-    /// As for `give_bytes`, if it succeeds.
-    pub(crate) unsafe fn realloc_bytes(
-        &self,
-        first: NonNull<u8>,
-        bytes: usize,
-        new: Layout,
-    ) -> Option<(NonNull<u8>, usize)> {
-        let (length, new_length) = (self.length_for(bytes), self.length_for(new.size()));
+    /// They are chunks of this pool that are in use, and are not used again.
+    #[inline]
+    pub(super) unsafe fn give_locked(&self, first: NonNull<u8>, length: usize) {
+        let mut enrol = false;
+        let give = |pool: &mut Pool<A>| {
+            // SAFETY: the caller's promise.
+            unsafe { pool.give_chunks(first, length) };
+            // SAFETY: the pool is ours.
+            enrol = unsafe { self.tend_shard(pool, length, false) };
+        };
         // SAFETY: the caller's promise.
-        let moved = unsafe { self.realloc_chunks(first, length, new_length, new.align(), true) }?;
-        Some((moved, new_length * self.alloc_size()))
+        unsafe { self.free_or_defer(first, || length, give) };
+        Self::enrol_if(enrol);
     }
 
-    /// `Pool::realloc_chunks`, with a long copy made outside the lock. A `collection` may move where
-    /// it could have stayed.
+    /// Has `plan` find a run's new place under the lock, and makes a long copy outside it.
     ///
     /// # Safety
-    /// As for that call.
-    pub(super) unsafe fn realloc_chunks(
+    /// The plan is new, and that of the pool that `plan` is given. The run is the caller's.
+    pub(super) unsafe fn realloc_with(
         &self,
-        first: NonNull<u8>,
-        length: usize,
-        new_length: usize,
-        align: usize,
-        collection: bool,
+        plan: impl FnOnce(&mut Pool<A>) -> Option<Relocation>,
     ) -> Option<NonNull<u8>> {
         let outcome = self.with(|pool| {
-            // SAFETY: the caller's promise.
-            let moved = collection
-                .then(|| unsafe { pool.move_short_run(first, length, new_length, align) });
-            if let Some(moved) = moved.flatten() {
-                return Some(Ok(moved));
-            }
-            // SAFETY: the caller's promise.
-            let relocation = unsafe { pool.plan_realloc(first, length, new_length, align, true) }?;
+            let relocation = plan(pool)?;
             Some(match relocation.bytes() {
-                // SAFETY: it has just been planned.
+                // SAFETY: the caller's promise.
                 ..=COPIED_UNDER_LOCK => Ok(unsafe { pool.relocate(relocation) }),
                 _ => Err(relocation),
             })
@@ -124,4 +127,93 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
             moved
         }))
     }
+}
+
+// SAFETY: the pool's runs are so, and it has no safe call that takes back chunks in use.
+unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
+    #[inline(always)]
+    fn stride(&self) -> usize {
+        self.alloc_size()
+    }
+
+    #[inline(always)]
+    fn take(&self, layout: Layout) -> Granted {
+        let stride = self.alloc_size();
+        let length = chunks_for(layout.size(), stride);
+        let first = self.take_chunks(length, stride, layout.align());
+        Ok((first.ok_or(OutOfMemory(()))?, length * stride))
+    }
+
+    #[inline(always)]
+    fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
+        let stride = self.stride.load(Relaxed);
+        let first = match layout.size() <= stride {
+            true => self.take_chunks(1, stride, layout.align()),
+            false => out_of_line(move || self.take(layout).ok().map(|(first, _)| first)),
+        };
+        first.ok_or(OutOfMemory(()))
+    }
+
+    // A handle's `Drop` is then small enough to be inlined, so the handle can stay in registers.
+    #[inline(never)]
+    unsafe fn give(&self, first: NonNull<u8>, bytes: usize) {
+        // A pool that has chunks is built, and knows its stride.
+        let stride = self.stride.load(Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { self.give_chunks(first, chunks_for(bytes, stride), stride) }
+    }
+
+    #[inline(always)]
+    unsafe fn give_value(&self, first: NonNull<u8>, bytes: usize) {
+        let stride = self.stride.load(Relaxed);
+        match bytes <= stride {
+            // SAFETY: the caller's promise.
+            true => unsafe { self.give_chunks(first, 1, stride) },
+            // SAFETY: the caller's promise.
+            false => unsafe { self.give(first, bytes) },
+        }
+    }
+
+    unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
+        let (length, new_length) = (self.length_for(bytes), self.length_for(kept));
+        let end = first.map_addr(|address| address.saturating_add(kept));
+        let shorten = |pool: &mut Pool<A>| {
+            // SAFETY: the caller's promise. Shrinking always succeeds.
+            unsafe { pool.resize_chunks(first, length, new_length) };
+        };
+        // SAFETY: likewise.
+        unsafe { self.free_or_defer(end, || length - new_length, shorten) }
+    }
+
+    unsafe fn realloc(&self, first: NonNull<u8>, bytes: usize, new: Layout) -> Granted {
+        let stride = self.alloc_size();
+        let (length, new_length) = (chunks_for(bytes, stride), chunks_for(new.size(), stride));
+        if is_quick_to_move(length * stride, length, new_length) {
+            if let Some(moved) = self.take_from_shard(new_length, stride, new.align()) {
+                // SAFETY: both runs are in use, so they are apart, and the new one is longer.
+                unsafe { moved.copy_from_nonoverlapping(first, bytes) };
+                // SAFETY: the caller goes on with `moved`.
+                unsafe { self.give(first, bytes) };
+                return Ok((moved, new_length * stride));
+            }
+        }
+        let plan = |pool: &mut Pool<A>, may_grow| {
+            // SAFETY: the caller's promise.
+            let moved = unsafe { pool.move_short_run(first, length, new_length, new.align()) };
+            // SAFETY: likewise.
+            let plan =
+                || unsafe { pool.plan_realloc(first, length, new_length, new.align(), may_grow) };
+            moved.map(Relocation::in_place).or_else(plan)
+        };
+        // SAFETY: `realloc_with` passes our pool.
+        let search = |pool: &mut Pool<A>| unsafe { self.search(pool, plan) };
+        // SAFETY: the plan is that pool's, for the caller's run.
+        let moved = unsafe { self.realloc_with(search) };
+        Ok((moved.ok_or(OutOfMemory(()))?, new_length * stride))
+    }
+}
+
+#[inline(never)]
+fn out_of_line<R>(action: impl FnOnce() -> R) -> R {
+    action()
 }

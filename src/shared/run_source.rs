@@ -1,0 +1,56 @@
+//! What a handle takes its memory from.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use crate::OutOfMemory;
+
+/// A run's first byte, and the bytes of all its chunks.
+pub type Granted = Result<(NonNull<u8>, usize), OutOfMemory>;
+
+/// Runs of equal chunks, measured in bytes. A run for some bytes has the fewest chunks that hold them,
+/// and at least one. It is `pub` only so that a sealed trait can name it.
+///
+/// # Safety
+/// A run is aligned as asked, derives from its block, and is its taker's alone until it is given back or
+/// the source is dropped. Each whole-chunk part of it is a run too. A call that fails changes nothing.
+pub unsafe trait RunSource {
+    /// The size of a chunk.
+    fn stride(&self) -> usize;
+
+    fn take(&self, layout: Layout) -> Granted;
+
+    /// Like `take`, for what mostly fits one chunk.
+    fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory>;
+
+    /// Frees a run without waiting.
+    ///
+    /// # Safety
+    /// It is a run of this source for `bytes`, and is not used again.
+    unsafe fn give(&self, first: NonNull<u8>, bytes: usize);
+
+    /// Like `give`, for what mostly fits one chunk.
+    ///
+    /// # Safety
+    /// As for `give`.
+    unsafe fn give_value(&self, first: NonNull<u8>, bytes: usize);
+
+    /// Frees the end of a run without waiting, so that `kept` bytes are left. The next long run may start
+    /// there.
+    ///
+    /// # Safety
+    /// As for `give`, for that end. Both sizes are whole chunks, and `kept` is fewer but not none.
+    unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize);
+
+    /// Makes it a run for `new`, with as much of its contents as fits.
+    ///
+    /// # Safety
+    /// As for `give`, if it succeeds.
+    unsafe fn realloc(&self, first: NonNull<u8>, bytes: usize, new: Layout) -> Granted;
+
+    /// How many bytes a buffer of `capacity` should add when it is full.
+    #[inline]
+    fn growth_step(&self, capacity: usize) -> usize {
+        capacity
+    }
+}

@@ -1,0 +1,108 @@
+//! Where a pool's calls meet its shards. Builds with no shards have `unsharded` in its place.
+
+use core::ptr::NonNull;
+
+use super::SingletonPool;
+use crate::shared::shards::{Shards, are_for, enrol_this_thread};
+use crate::{Lock, Pool, UserAllocator};
+
+impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
+    #[inline(always)]
+    fn shards(&self) -> Option<&Shards> {
+        are_for::<L>().then_some(&self.shards)
+    }
+
+    #[inline(always)]
+    pub(super) fn take_from_shard(
+        &self,
+        length: usize,
+        stride: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        self.shards()?.take(length, stride, align)
+    }
+
+    /// # Safety
+    /// It is `length` chunks of this pool that are in use, and if this succeeds are not used again.
+    #[inline(always)]
+    pub(super) unsafe fn give_to_shard(
+        &self,
+        first: NonNull<u8>,
+        length: usize,
+        stride: usize,
+    ) -> bool {
+        // SAFETY: the same contract.
+        self.shards()
+            .is_some_and(|shards| unsafe { shards.give(first, length, stride) })
+    }
+
+    /// Gives `pool` every free chunk.
+    ///
+    /// # Safety
+    /// It is this one's.
+    #[inline(always)]
+    pub(super) unsafe fn close_shards(&self, pool: &mut Pool<A>) {
+        if let Some(shards) = self.shards() {
+            // SAFETY: the caller's promise.
+            unsafe { shards.close(pool) };
+        }
+    }
+
+    /// Makes `attempt`, whose second argument says whether it may add a block or fail for good. That is
+    /// so only once the pool has every free chunk, and the shards are closed only if it comes to that.
+    ///
+    /// # Safety
+    /// `pool` is this one's.
+    #[inline(always)]
+    pub(super) unsafe fn search<R>(
+        &self,
+        pool: &mut Pool<A>,
+        attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>,
+    ) -> Option<R> {
+        if let Some(shards) = self.shards().filter(|shards| !shards.are_closed()) {
+            let mut found = attempt(pool, false);
+            if found.is_some() {
+                return found;
+            }
+            // SAFETY: the caller's promise.
+            if unsafe { shards.empty_own(pool) } {
+                found = attempt(pool, false);
+            }
+            if found.is_none() {
+                // SAFETY: the caller's promise.
+                unsafe { shards.close(pool) };
+                found = attempt(pool, false);
+            }
+            if found.is_some() {
+                // SAFETY: the caller's promise.
+                unsafe { shards.note_shortage(pool) };
+                return found;
+            }
+        }
+        attempt(pool, true)
+    }
+
+    /// Follows a locked call that was `taking` or giving a plain run of `length`. Returns what to pass to
+    /// `enrol_if` once the lock is released.
+    ///
+    /// # Safety
+    /// `pool` is this one's.
+    #[inline(always)]
+    pub(super) unsafe fn tend_shard(
+        &self,
+        pool: &mut Pool<A>,
+        length: usize,
+        taking: bool,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        self.shards()
+            .is_some_and(|shards| unsafe { shards.tend(pool, length, taking) })
+    }
+
+    #[inline(always)]
+    pub(super) fn enrol_if(wanted: bool) {
+        if wanted {
+            enrol_this_thread();
+        }
+    }
+}
