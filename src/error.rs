@@ -2,6 +2,7 @@
 
 use core::error::Error;
 use core::fmt;
+use core::num::NonZeroUsize;
 
 /// A configuration that no pool can have. Its text names the field at fault.
 ///
@@ -50,39 +51,131 @@ impl fmt::Display for ConfigError {
 
 impl Error for ConfigError {}
 
-/// The pool could not supply the memory: its source refused a block, a limit was reached, or the
-/// size overflowed. No chunk or size has changed, and a value that was to be stored comes back.
+/// The memory could not be supplied: a limit was reached, the source refused a block, or the size
+/// overflowed. No chunk or size has changed, and a value that was to be stored comes back.
+///
+/// A budget's refusal also says what was asked for, what was in use and which limit refused it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct OutOfMemory<T = ()>(pub(crate) T);
+pub struct OutOfMemory<T = ()> {
+    value: T,
+    over_budget: Option<OverBudget>,
+}
+
+/// All in bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct OverBudget {
+    requested: NonZeroUsize,
+    used: usize,
+    limit: usize,
+}
 
 impl OutOfMemory {
+    /// Any refusal but a budget's.
+    pub(crate) const POOL: Self = Self {
+        value: (),
+        over_budget: None,
+    };
+
     /// The same refusal, with the value that was to be stored.
     #[inline]
     pub(crate) fn with<T>(self, value: T) -> OutOfMemory<T> {
-        OutOfMemory(value)
+        OutOfMemory {
+            value,
+            over_budget: self.over_budget,
+        }
+    }
+
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    #[allow(dead_code)]
+    pub(crate) fn over_budget(requested: usize, used: usize, limit: usize) -> Self {
+        let over_budget = NonZeroUsize::new(requested).map(|requested| OverBudget {
+            requested,
+            used,
+            limit,
+        });
+        Self {
+            value: (),
+            over_budget,
+        }
     }
 }
 
 impl<T> OutOfMemory<T> {
     /// The value that found no room. O(1).
     pub fn into_inner(self) -> T {
-        self.0
+        self.value
+    }
+
+    /// If a budget refused, the bytes that the call would have added to it, in whole chunks. O(1).
+    pub fn requested(&self) -> Option<usize> {
+        self.over_budget.map(|refusal| refusal.requested.get())
+    }
+
+    /// If a budget refused, the bytes that were in use in it. Of nested budgets it is the tightest. O(1).
+    pub fn used(&self) -> Option<usize> {
+        self.over_budget.map(|refusal| refusal.used)
+    }
+
+    /// If a budget refused, its limit. O(1).
+    pub fn limit(&self) -> Option<usize> {
+        self.over_budget.map(|refusal| refusal.limit)
     }
 }
 
 impl<T> fmt::Debug for OutOfMemory<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("OutOfMemory")
+        let mut fields = f.debug_struct("OutOfMemory");
+        if let Some(OverBudget {
+            requested,
+            used,
+            limit,
+        }) = &self.over_budget
+        {
+            fields
+                .field("requested", requested)
+                .field("used", used)
+                .field("limit", limit);
+        }
+        fields.finish()
     }
 }
 
 impl<T> fmt::Display for OutOfMemory<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the pool is out of memory")
+        match self.over_budget {
+            None => f.write_str("the pool is out of memory"),
+            Some(OverBudget {
+                requested,
+                used,
+                limit,
+            }) => write!(
+                f,
+                "the budget is out of memory: {requested} bytes requested, {used} in use, limit {limit}"
+            ),
+        }
     }
 }
 
 impl<T> Error for OutOfMemory<T> {}
+
+/// Its kind is `OutOfMemory`. A budget's refusal is kept inside; a pool's is not, as that would take
+/// memory from a heap that may have none.
+#[cfg(feature = "std")]
+impl<T> From<OutOfMemory<T>> for std::io::Error {
+    fn from(OutOfMemory { over_budget, .. }: OutOfMemory<T>) -> Self {
+        let kind = std::io::ErrorKind::OutOfMemory;
+        match over_budget {
+            None => kind.into(),
+            Some(_) => Self::new(
+                kind,
+                OutOfMemory {
+                    value: (),
+                    over_budget,
+                },
+            ),
+        }
+    }
+}
 
 /// Turns the result of a `try_` call into its panicking twin's.
 #[inline]

@@ -239,11 +239,11 @@ impl<A: UserAllocator> WithSource<'_, A> {
         // Counting may take long, so a hopeless request is refused first.
         let beyond = chunks.saturating_sub(self.pool.capacity());
         if beyond > 0 && !self.pool.growth.allows(beyond, self.pool.holding()) {
-            return Err(OutOfMemory(()));
+            return Err(OutOfMemory::POOL);
         }
         let missing = chunks.saturating_sub(self.pool.count_up_to(chunks));
         if missing > 0 {
-            let block = self.next_block(missing, 1).ok_or(OutOfMemory(()))?;
+            let block = self.next_block(missing, 1).ok_or(OutOfMemory::POOL)?;
             self.pool.add_block(block, 0);
         }
         Ok(())

@@ -39,7 +39,7 @@ impl<P: SingletonRef> OwnedRun<P> {
     /// A run for `bytes`, which is empty for 0.
     #[inline(always)]
     pub(super) fn with_capacity(bytes: usize, pool: P) -> Result<Self, OutOfMemory> {
-        let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory(()))?;
+        let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory::POOL)?;
         let (start, capacity) = match bytes {
             0 => (NOWHERE, 0),
             _ => pool.runs().take(layout)?,
@@ -122,7 +122,7 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
             held => {
                 let layout = Layout::from_size_align(layout.size().max(held), layout.align());
                 // SAFETY: the invariant on `start`, which is mended next.
-                unsafe { runs.realloc(self.start, held, layout.map_err(|_| OutOfMemory(()))?) }?
+                unsafe { runs.realloc(self.start, held, layout.map_err(|_| OutOfMemory::POOL)?) }?
             }
         };
         Ok(())

@@ -69,7 +69,7 @@ impl<T> Drop for Filled<T> {
 
 #[inline]
 fn array_of<T>(len: usize) -> Result<Layout, OutOfMemory> {
-    Layout::array::<T>(len).map_err(|_| OutOfMemory(()))
+    Layout::array::<T>(len).map_err(|_| OutOfMemory::POOL)
 }
 
 /// Writes `init(0)` to `init(len - 1)` at the start of `room`. If one panics, those before it are
@@ -102,7 +102,7 @@ pub(crate) fn gather<T>(
         let len: usize = filled.0.len();
         if len == fitting {
             let coming: usize = items.size_hint().0.saturating_add(1);
-            let needed: Layout = array_of::<T>(len.checked_add(coming).ok_or(OutOfMemory(()))?)?;
+            let needed: Layout = array_of::<T>(len.checked_add(coming).ok_or(OutOfMemory::POOL)?)?;
             grow_generously(room, needed)?;
             filled.0 = NonNull::slice_from_raw_parts(room.start().cast(), len);
             fitting = room

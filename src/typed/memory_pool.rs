@@ -373,7 +373,7 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
             .min(isize::MAX.unsigned_abs());
         let allowed: usize = config.chunk_limit.saturating_sub(before.capacity);
         if chunks - free > allowed.min(room / config.requested_size) {
-            return Err(OutOfMemory(()));
+            return Err(OutOfMemory::POOL);
         }
         let mut now_free: usize = free;
         while now_free < chunks {

@@ -67,7 +67,7 @@ impl<T, A: UserAllocator> SlotPoolOf<T, A> {
         // it from there is slow. Wrapped, it stays in registers, and leaks if the source panics.
         let value: ManuallyDrop<T> = ManuallyDrop::new(value);
         let Some(slot) = self.take() else {
-            return Err(OutOfMemory(ManuallyDrop::into_inner(value)));
+            return Err(OutOfMemory::POOL.with(ManuallyDrop::into_inner(value)));
         };
         // SAFETY: the invariant on `untyped`, and the slot is ours alone.
         unsafe { slot.cast().write(value) };
@@ -91,7 +91,7 @@ impl<T, A: UserAllocator> SlotPoolOf<T, A> {
         &self,
         init: impl FnOnce(&mut MaybeUninit<T>),
     ) -> Result<PoolBox<'_, T>, OutOfMemory> {
-        let slot: NonNull<u8> = self.take().ok_or(OutOfMemory(()))?;
+        let slot: NonNull<u8> = self.take().ok_or(OutOfMemory::POOL)?;
         // SAFETY: it has just been taken.
         let vacant: Vacant<'_> = unsafe { Vacant::new(&self.slots, slot, 1) };
         // SAFETY: the invariant on `untyped`, and the slot is ours alone.

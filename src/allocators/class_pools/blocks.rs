@@ -43,7 +43,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
             .or_else(|| self.release_unpromised(class).then(|| attempt(self))?)
             .and_then(|()| self.get_mut(class))
             .map(|class| class.retention.promised = class.bytes_held())
-            .ok_or(OutOfMemory(()))
+            .ok_or(OutOfMemory::POOL)
     }
 
     /// Returns the empty blocks that classes other than `spared` were not asked to reserve, and says

@@ -141,7 +141,7 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
         let stride = self.alloc_size();
         let length = chunks_for(layout.size(), stride);
         let first = self.take_chunks(length, stride, layout.align());
-        Ok((first.ok_or(OutOfMemory(()))?, length * stride))
+        Ok((first.ok_or(OutOfMemory::POOL)?, length * stride))
     }
 
     #[inline(always)]
@@ -151,7 +151,7 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
             true => self.take_chunks(1, stride, layout.align()),
             false => out_of_line(move || self.take(layout).ok().map(|(first, _)| first)),
         };
-        first.ok_or(OutOfMemory(()))
+        first.ok_or(OutOfMemory::POOL)
     }
 
     // A handle's `Drop` is then small enough to be inlined, so the handle can stay in registers.
@@ -209,7 +209,7 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
         let search = |pool: &mut Pool<A>| unsafe { self.search(pool, plan) };
         // SAFETY: the plan is that pool's, for the caller's run.
         let moved = unsafe { self.realloc_with(search) };
-        Ok((moved.ok_or(OutOfMemory(()))?, new_length * stride))
+        Ok((moved.ok_or(OutOfMemory::POOL)?, new_length * stride))
     }
 }
 

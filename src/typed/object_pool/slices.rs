@@ -66,7 +66,7 @@ unsafe impl<A: UserAllocator> Room for NewSlice<'_, A> {
         if self.run.as_mut().is_some_and(grown) {
             return Ok(());
         }
-        let first: NonNull<u8> = self.inner.take_run(chunks).ok_or(OutOfMemory(()))?;
+        let first: NonNull<u8> = self.inner.take_run(chunks).ok_or(OutOfMemory::POOL)?;
         let (old_start, bytes): (NonNull<u8>, usize) = (self.start(), self.capacity());
         // SAFETY: it has just been taken, and a `NewSlice` ends with the call that made it.
         let _old = self
@@ -159,7 +159,7 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
             values.next().expect("the iterator is shorter than it said")
         });
         let Ok(built) = built else {
-            return Err(OutOfMemory(values));
+            return Err(OutOfMemory::POOL.with(values));
         };
         // A panic while locals are dropped would leak a value that is already being returned.
         drop(values);
