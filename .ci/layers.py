@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS: list[str] = "support storage source index range block pool typed shared allocators".split()
+LAYERS: list[str] = "support storage source index range block pool typed shared budget allocators".split()
 DEFINITION: str = r"(?m)^pub\S* (?:const |unsafe )*(?:struct|enum|trait|type|fn|static|const) (\w+)"
 # An import, or a path spelled out in the code. A re-export is no use of the item.
 PATH: str = r"(?m)^\s*use ((?:crate|super|self)::[^;]*);|^(?!pub\S* use ).*?\b((?:crate|super)::[\w:]+)"

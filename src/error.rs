@@ -86,7 +86,6 @@ impl OutOfMemory {
     }
 
     #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-    #[allow(dead_code)]
     pub(crate) fn over_budget(requested: usize, used: usize, limit: usize) -> Self {
         let over_budget = NonZeroUsize::new(requested).map(|requested| OverBudget {
             requested,

@@ -15,6 +15,8 @@ extern crate std;
 mod abort;
 mod allocators;
 mod block;
+#[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+mod budget;
 #[cfg(doctest)]
 mod compile_fail;
 mod error;
@@ -45,6 +47,8 @@ pub use allocators::TwoLevelAllocator;
 pub use allocators::{FastPoolAllocator, PoolAllocator};
 pub use allocators::{OomHandler, OwnedTwoLevelAllocator};
 pub use block::PodPtr;
+#[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+pub use budget::Budget;
 pub use error::{ConfigError, OutOfMemory};
 pub use index::Occupancy;
 pub use pool::{Pool, PoolConfig, Stats};

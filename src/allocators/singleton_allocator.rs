@@ -84,3 +84,6 @@ impl<P: SingletonRef> SingletonAllocator<P> {
 
 // `SingletonRef` is sealed, and each such handle and its clones lead to one pool and keep it alive.
 impl_allocator!([P: SingletonRef] SingletonAllocator<P>, |this| ThroughRuns::of(this.0.runs()));
+
+#[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+impl_allocator!([] crate::Budget, |this| ThroughRuns::of(crate::shared::Sealed::runs(this)));

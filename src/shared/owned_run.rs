@@ -14,8 +14,8 @@ const NOWHERE: NonNull<u8> =
     NonNull::new(ptr::without_provenance_mut(1 << (usize::BITS / 2))).unwrap();
 
 pub(super) struct OwnedRun<P: SingletonRef> {
-    /// Invariant: unless `capacity` is 0, the first of the chunks of `pool` that this many bytes take
-    /// up, which are ours, with the provenance of their block.
+    /// Invariant: unless `capacity` is 0, that many bytes at `start` are the end of a run of `pool` that is
+    /// ours, with the provenance of its block. Less than a chunk of the run lies before them.
     start: NonNull<u8>,
     capacity: usize,
     pool: P,
@@ -64,44 +64,77 @@ impl<P: SingletonRef> OwnedRun<P> {
         &self.pool
     }
 
+    /// The run's first byte, and how far `start` is past that. The run ends where a chunk does, so the
+    /// capacity tells.
+    #[inline]
+    fn first_and_skipped(&self) -> (NonNull<u8>, usize) {
+        let stride = self.pool.runs().stride();
+        let skipped = self.capacity.next_multiple_of(stride) - self.capacity;
+        // SAFETY: the invariant on `start`. It is 0 for no capacity.
+        (unsafe { self.start.sub(skipped) }, skipped)
+    }
+
     /// Frees the chunks that the first `bytes` do not need, which is all of them for 0.
     pub(super) fn shrink_to(&mut self, bytes: usize) {
         if bytes >= self.capacity {
             return;
         }
-        let (runs, start, held) = (self.pool.runs(), self.start, self.capacity);
-        self.capacity = bytes.next_multiple_of(runs.stride());
-        if self.capacity == 0 {
-            self.start = NOWHERE;
+        let (runs, (first, skipped)) = (self.pool.runs(), self.first_and_skipped());
+        let (held, kept) = (
+            skipped + self.capacity,
+            (skipped + bytes).next_multiple_of(runs.stride()),
+        );
+        if bytes == 0 {
+            (self.start, self.capacity) = (NOWHERE, 0);
             // SAFETY: the invariant on `start`, which no longer covers them.
-            unsafe { runs.give(start, held) };
-        } else if self.capacity < held {
+            unsafe { runs.give(first, held) };
+        } else if kept < held {
+            self.capacity = kept - skipped;
             // SAFETY: likewise.
-            unsafe { runs.shorten(start, held, self.capacity) };
+            unsafe { runs.shorten(first, held, kept) };
         }
     }
 
-    /// Gives the chunks from byte `at` on to a run of their own, if a chunk starts or ends there.
+    /// Moves the start on by `count` bytes, or to the end, and frees the chunks that it has passed.
+    #[inline]
+    pub(super) fn skip(&mut self, count: usize) {
+        if count >= self.capacity {
+            return self.shrink_to(0);
+        }
+        let (first, skipped) = self.first_and_skipped();
+        // SAFETY: it stays inside the run.
+        self.start = unsafe { self.start.add(count) };
+        self.capacity -= count;
+        let passed = skipped + count - self.first_and_skipped().1;
+        if passed > 0 {
+            // SAFETY: the invariant on `start`, which no longer covers them.
+            unsafe { self.pool.runs().give_end(first, passed) };
+        }
+    }
+
+    /// Gives the bytes from `at` on to a run of their own, if that is all of them or a chunk ends there.
     pub(super) fn split_off(&mut self, at: usize) -> Option<Self>
     where
         P: Clone,
     {
-        if at > self.capacity || (at > 0 && at % self.pool.runs().stride() != 0) {
+        let rest = self.capacity.checked_sub(at)?;
+        if at > 0 && rest % self.pool.runs().stride() != 0 {
             return None;
         }
         let mut tail: Self = Self::empty(self.pool.clone());
         if at == 0 {
             mem::swap(self, &mut tail);
-        } else if at < self.capacity {
+        } else if rest > 0 {
             // SAFETY: `at` is inside the run.
             tail.start = unsafe { self.start.add(at) };
-            tail.capacity = mem::replace(&mut self.capacity, at) - at;
+            (self.capacity, tail.capacity) = (at, rest);
         }
         Some(tail)
     }
 }
 
-// SAFETY: the invariant on `start`; `realloc_run` keeps the contents, and the run if it fails.
+// SAFETY: the invariant on `start`; `realloc` keeps the contents, and the run if it fails. Growing keeps
+// the skipped bytes, so it refuses an alignment that they would spoil.
 unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     #[inline]
     fn start(&self) -> NonNull<u8> {
@@ -117,14 +150,19 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     #[inline]
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
         let runs = self.pool.runs();
-        (self.start, self.capacity) = match self.capacity {
-            0 => runs.take(layout)?,
-            held => {
-                let layout = Layout::from_size_align(layout.size().max(held), layout.align());
-                // SAFETY: the invariant on `start`, which is mended next.
-                unsafe { runs.realloc(self.start, held, layout.map_err(|_| OutOfMemory::POOL)?) }?
-            }
-        };
+        if self.capacity == 0 {
+            (self.start, self.capacity) = runs.take(layout)?;
+            return Ok(());
+        }
+        let (first, skipped) = self.first_and_skipped();
+        let whole =
+            Layout::from_size_align(skipped + layout.size().max(self.capacity), layout.align());
+        let whole =
+            (whole.ok().filter(|_| skipped % layout.align() == 0)).ok_or(OutOfMemory::POOL)?;
+        // SAFETY: the invariant on `start`, which is mended next.
+        let (moved, bytes) = unsafe { runs.realloc(first, skipped + self.capacity, whole) }?;
+        // SAFETY: the run is longer than the skipped bytes.
+        (self.start, self.capacity) = (unsafe { moved.add(skipped) }, bytes - skipped);
         Ok(())
     }
 }
@@ -134,7 +172,7 @@ impl<P: SingletonRef> Drop for OwnedRun<P> {
     fn drop(&mut self) {
         if self.capacity > 0 {
             // SAFETY: the invariant on `start`.
-            unsafe { self.pool.runs().give(self.start, self.capacity) }
+            unsafe { self.pool.runs().give_end(self.start, self.capacity) }
         }
     }
 }

@@ -23,17 +23,17 @@ pub unsafe trait RunSource {
     /// Like `take`, for what mostly fits one chunk.
     fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory>;
 
-    /// Frees a run without waiting.
+    /// Frees a run without waiting. It is quickest for one chunk.
     ///
     /// # Safety
     /// It is a run of this source for `bytes`, and is not used again.
     unsafe fn give(&self, first: NonNull<u8>, bytes: usize);
 
-    /// Like `give`, for what mostly fits one chunk.
+    /// Like `give`, for a run that ends with the `bytes` at `start`, and may begin before them.
     ///
     /// # Safety
     /// As for `give`.
-    unsafe fn give_value(&self, first: NonNull<u8>, bytes: usize);
+    unsafe fn give_end(&self, start: NonNull<u8>, bytes: usize);
 
     /// Frees the end of a run without waiting, so that `kept` bytes are left. The next long run may start
     /// there.

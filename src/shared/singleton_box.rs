@@ -147,7 +147,7 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
         // SAFETY: the invariant on `value`, which is not dropped in place.
         let value: T = unsafe { start.read() };
         // SAFETY: the invariant on `value`, whose memory is now empty.
-        unsafe { pool.runs().give_value(start.cast(), size_of::<T>()) };
+        unsafe { pool.runs().give(start.cast(), size_of::<T>()) };
         value
     }
 }
@@ -261,7 +261,7 @@ impl<T: ?Sized, P: SingletonRef> Drop for SingletonBox<T, P> {
             // SAFETY: the invariant on `value`, which has been dropped by then.
             let bytes = unsafe { size_of_dropped(value) };
             // SAFETY: likewise.
-            unsafe { pool.give_value(value.cast(), bytes) }
+            unsafe { pool.give(value.cast(), bytes) }
         });
         // SAFETY: the invariant on `value`.
         unsafe { self.value.drop_in_place() };

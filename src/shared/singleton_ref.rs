@@ -3,7 +3,8 @@
 use super::{Lock, RunSource};
 use crate::{SingletonPool, UserAllocator};
 
-/// A way to hold a [`SingletonPool`]: a reference, an `Arc` or an `Rc`. It is sealed.
+/// What a handle takes its memory from: a reference, `Arc` or `Rc` of a [`SingletonPool`], or a `Budget` or
+/// a reference to one. It is sealed.
 pub trait SingletonRef: Sealed {}
 
 impl<P: Sealed> SingletonRef for P {}

@@ -8,6 +8,7 @@ mod random;
 #[cfg(feature = "allocator-api2")]
 mod allocators;
 mod boost_oracle;
+mod budget;
 mod buffer;
 mod fixed_heap;
 mod handles;

@@ -38,7 +38,7 @@ impl<A: UserAllocator> Pool<A> {
         // A source of the user's own may pin or count its blocks, and is asked only in need.
         !self.source.may_fill_chunks()
             && self.growth().allows(chunks + margin, held)
-            && self.with_source().add_exact_block(chunks)
+            && self.with_source().add_exact_block(chunks, 0).is_some()
     }
 
     /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless

@@ -24,11 +24,11 @@ pub(crate) fn is_quick_to_move(bytes: usize, length: usize, new_length: usize) -
 #[must_use]
 pub(crate) struct Relocation {
     /// Invariant: `bytes` bytes at each are in use by the run's owner. They may overlap.
-    from: NonNull<u8>,
-    to: NonNull<u8>,
-    bytes: usize,
+    pub(super) from: NonNull<u8>,
+    pub(super) to: NonNull<u8>,
+    pub(super) bytes: usize,
     /// Invariant: chunks in use that nobody needs once the bytes are copied.
-    vacated: Run,
+    pub(super) vacated: Run,
 }
 
 impl Relocation {

@@ -1,12 +1,30 @@
 //! `RunBuf` in the terms of the `bytes` crate.
 
 use bytes::buf::UninitSlice;
-use bytes::{BufMut, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 
 use crate::{RunBuf, SingletonRef};
 
-/// It grows as it is written to, and panics if the pool is out of memory. After a
-/// [`try_reserve`](RunBuf::try_reserve), that many bytes can be written without one.
+impl<P: SingletonRef> Buf for RunBuf<P> {
+    #[inline]
+    fn remaining(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn chunk(&self) -> &[u8] {
+        self
+    }
+
+    #[inline]
+    fn advance(&mut self, count: usize) {
+        Self::advance(self, count);
+    }
+}
+
+/// It grows as it is written to, and panics if the pool is out of memory: an empty `chunk_mut` would read
+/// as the end of a stream. After a [`try_reserve`](RunBuf::try_reserve), that many bytes can be written
+/// without one. So to get an error from a socket's `read_buf`, call `try_reserve(n)?` before each read.
 // SAFETY: `chunk_mut` is the spare capacity, never empty, and `advance_mut` moves through it.
 unsafe impl<P: SingletonRef> BufMut for RunBuf<P> {
     #[inline]

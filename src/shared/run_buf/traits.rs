@@ -165,14 +165,12 @@ impl<P: SingletonRef> io::Write for RunBuf<P> {
 
     #[inline]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.try_extend_from_slice(bytes)
-            .map_err(|_| io::ErrorKind::OutOfMemory.into())
+        Ok(self.try_extend_from_slice(bytes)?)
     }
 
     fn write_vectored(&mut self, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
         let total: usize = (parts.iter().map(|part| part.len())).fold(0, usize::saturating_add);
-        self.try_reserve(total)
-            .map_err(|_| io::ErrorKind::OutOfMemory)?;
+        self.try_reserve(total)?;
         parts.iter().for_each(|part| self.extend_from_slice(part));
         Ok(total)
     }

@@ -30,7 +30,7 @@ fn chunks_for(bytes: usize, size: usize) -> usize {
 impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// The chunks that `bytes` take up, which is one for 0.
     #[inline(always)]
-    pub(super) fn length_for(&self, bytes: usize) -> usize {
+    pub(crate) fn length_for(&self, bytes: usize) -> usize {
         chunks_for(bytes, self.alloc_size())
     }
 
@@ -79,7 +79,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// As for `give_locked`.
     #[inline(never)]
     unsafe fn give_unless_held_here(&self, first: NonNull<u8>, length: usize) {
-        if !self.state.is_held_here() {
+        if !self.is_held_here() {
             // SAFETY: the same contract.
             unsafe { self.give_locked(first, length) }
         }
@@ -101,6 +101,38 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         // SAFETY: the caller's promise.
         unsafe { self.free_or_defer(first, || length, give) };
         Self::enrol_if(enrol);
+    }
+
+    /// Like `realloc` to a larger size, by way of `Pool::plan_growth_in_own_block`.
+    ///
+    /// # Safety
+    /// As for those two.
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    pub(crate) unsafe fn grow_in_own_block(
+        &self,
+        first: NonNull<u8>,
+        bytes: usize,
+        new: Layout,
+    ) -> Granted {
+        let (length, new_length) = (self.length_for(bytes), self.length_for(new.size()));
+        let plan = |pool: &mut Pool<A>| match new.align() <= pool.align() {
+            // SAFETY: the caller's promise.
+            true => unsafe { pool.plan_growth_in_own_block(first, length, new_length) },
+            // SAFETY: the caller's promise.
+            false => unsafe { pool.plan_realloc(first, length, new_length, new.align(), true) },
+        };
+        // SAFETY: the plan is that pool's, for the caller's run.
+        let moved = unsafe { self.realloc_with(plan) };
+        Ok((
+            moved.ok_or(OutOfMemory::POOL)?,
+            new_length * self.alloc_size(),
+        ))
+    }
+
+    /// Whether this thread is inside a call on this pool, as its source is.
+    #[inline]
+    pub(crate) fn is_held_here(&self) -> bool {
+        self.state.is_held_here()
     }
 
     /// Has `plan` find a run's new place under the lock, and makes a long copy outside it.
@@ -154,24 +186,29 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
         first.ok_or(OutOfMemory::POOL)
     }
 
-    // A handle's `Drop` is then small enough to be inlined, so the handle can stay in registers.
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn give(&self, first: NonNull<u8>, bytes: usize) {
         // A pool that has chunks is built, and knows its stride.
-        let stride = self.stride.load(Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { self.give_chunks(first, chunks_for(bytes, stride), stride) }
-    }
-
-    #[inline(always)]
-    unsafe fn give_value(&self, first: NonNull<u8>, bytes: usize) {
         let stride = self.stride.load(Relaxed);
         match bytes <= stride {
             // SAFETY: the caller's promise.
             true => unsafe { self.give_chunks(first, 1, stride) },
             // SAFETY: the caller's promise.
-            false => unsafe { self.give(first, bytes) },
+            false => out_of_line(move || unsafe {
+                self.give_chunks(first, chunks_for(bytes, stride), stride)
+            }),
         }
+    }
+
+    // A buffer's `Drop` is then small enough to be inlined, so the buffer can stay in registers.
+    #[inline(never)]
+    unsafe fn give_end(&self, start: NonNull<u8>, bytes: usize) {
+        let stride = self.stride.load(Relaxed);
+        let length = chunks_for(bytes, stride);
+        // SAFETY: the run begins there.
+        let first = unsafe { start.sub(length * stride - bytes) };
+        // SAFETY: the caller's promise.
+        unsafe { self.give_chunks(first, length, stride) }
     }
 
     unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {

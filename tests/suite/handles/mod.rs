@@ -8,4 +8,5 @@ mod re_entry;
 mod run_buf;
 mod run_buf_model;
 mod scale;
+mod stream;
 mod waiting;

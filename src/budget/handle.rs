@@ -1,0 +1,151 @@
+//! `Budget`, and the calls that read and set it.
+
+use core::fmt;
+use core::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+use super::accounts::Account;
+use super::memory::Memory;
+use crate::error::or_panic;
+use crate::shared::Sealed;
+use crate::{ConfigError, PoolConfig};
+
+/// A limit on the bytes that buffers, boxes and collections hold, with the memory to go with it.
+/// [`RunBuf`](crate::RunBuf) and [`SingletonBox`](crate::SingletonBox) take a `Budget` or a `&Budget` in
+/// place of a pool, and so do collections as their allocator. Clones are the same budget.
+///
+/// ```
+/// use segpool::{Budget, RunBuf};
+///
+/// let process = Budget::new(8 << 20);
+/// let query = process.child(1 << 20);
+///
+/// let mut column = RunBuf::new_in(&query);
+/// column.try_resize(600 << 10, 0)?;
+/// assert_eq!(process.used(), 600 << 10);
+///
+/// let refused = column.try_reserve(600 << 10).unwrap_err();
+/// assert_eq!(refused.limit(), Some(1 << 20));
+///
+/// drop(column);
+/// assert_eq!(process.used(), 0);
+/// # Ok::<(), segpool::OutOfMemory>(())
+/// ```
+///
+/// - **It counts what is alive:** the whole chunks that handles hold, spare capacity included. Any request
+///   that fits in what is left is served, whatever was freed before, as long as the system has memory.
+///   Growing charges only the difference.
+/// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
+///   than a small limit, apart from pages that live chunks share with free ones. That holds where free
+///   pages can be [discarded](crate::UserAllocator::discard).
+/// - **It nests,** with [`child`](Self::child), and work can [`prepay`](Self::prepay) or
+///   [wait](Self::prepay_async) for its memory.
+///
+/// A call costs what it does in a [`SingletonPool`](crate::SingletonPool), plus one atomic operation for each
+/// budget from this one up to the root, or to the first that is prepaid; that number is the *depth*. A handle
+/// that owns a clone pays for that too, so lend `&Budget` where you can. A call that finds too much resident
+/// gives the free pages back, at the cost of [`trim`](Self::trim).
+#[derive(Clone)]
+pub struct Budget(pub(super) Arc<Account<Memory>>);
+
+impl Budget {
+    /// A budget of `limit` bytes, in chunks of 64 that are aligned to 64. It takes no chunks yet. O(1).
+    pub fn new(limit: usize) -> Self {
+        Self::with_config(PoolConfig::new(64).align(64).next_size(512), limit)
+    }
+
+    /// A budget of `limit` bytes, with the chunks that `config` describes. Its `byte_limit` and `chunk_limit`
+    /// are ignored. Runs of up to 64 chunks are the quickest, so choose larger chunks for larger buffers. O(1).
+    ///
+    /// # Panics
+    /// With the text of a [`ConfigError`], if `config` is impossible.
+    #[track_caller]
+    pub fn with_config(config: PoolConfig, limit: usize) -> Self {
+        or_panic(Self::try_with_config(config, limit))
+    }
+
+    /// Like [`with_config`](Self::with_config), but returns the failure. O(1).
+    pub fn try_with_config(config: PoolConfig, limit: usize) -> Result<Self, ConfigError> {
+        Ok(Self(Account::root(limit, Memory::new(config, limit)?)))
+    }
+
+    /// A budget inside this one, on the same memory. What it uses, this one uses too. Its limit may be the
+    /// larger; the tightest refuses. It sets nothing aside. O(1).
+    #[must_use]
+    pub fn child(&self, limit: usize) -> Self {
+        Self(self.0.child(limit))
+    }
+
+    /// The bytes of the chunks that are alive in this budget and its descendants, plus what is prepaid. It
+    /// is exact whenever no call is running, and above the limit only if that was lowered. O(1).
+    pub fn used(&self) -> usize {
+        self.0.used()
+    }
+
+    /// The most that [`used`](Self::used) has been. O(1).
+    pub fn peak(&self) -> usize {
+        self.0.peak()
+    }
+
+    /// This budget's own limit, in bytes. O(1).
+    pub fn limit(&self) -> usize {
+        self.0.limit()
+    }
+
+    /// The bytes that are left under the tightest of its own and its ancestors' limits. O(depth).
+    pub fn available(&self) -> usize {
+        self.0.available()
+    }
+
+    /// Changes the limit. What is in use stays, even above it. Waiters that now fit are served, and those that
+    /// no longer ever could get an error. A prepaid budget's limit stays within what was paid, which stays
+    /// charged.
+    ///
+    /// O(1) beside the waiters that it serves, and O(waiters) if it goes below the size of one. Lowering a
+    /// root's limit may also [`trim`](Self::trim).
+    pub fn set_limit(&self, limit: usize) {
+        self.0.set_limit(limit);
+        if self.0.is_root() {
+            self.0.memory().set_limit(limit);
+            self.0.keep_residency(0);
+        }
+    }
+
+    /// Gives the free pages of this budget's whole tree back to the system now, and says how many bytes that
+    /// was, at the cost of [`Pool::trim`](crate::Pool::trim). The limit needs no such call.
+    pub fn trim(&self) -> usize {
+        self.0.memory().sweep()
+    }
+}
+
+impl Sealed for Budget {
+    type Runs = Account<Memory>;
+
+    #[inline(always)]
+    fn runs(&self) -> &Self::Runs {
+        &self.0
+    }
+}
+
+impl Sealed for &Budget {
+    type Runs = Account<Memory>;
+
+    #[inline(always)]
+    fn runs(&self) -> &Self::Runs {
+        &self.0
+    }
+}
+
+// No user code runs while its state is half changed.
+impl UnwindSafe for Budget {}
+impl RefUnwindSafe for Budget {}
+
+impl fmt::Debug for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Budget")
+            .field("used", &self.used())
+            .field("limit", &self.limit())
+            .field("peak", &self.peak())
+            .finish_non_exhaustive()
+    }
+}

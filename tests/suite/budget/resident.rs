@@ -1,0 +1,70 @@
+//! What stays resident, asked of the system page by page, so that other tests do not count.
+
+use std::collections::BTreeSet;
+
+use segpool::{Budget, RunBuf};
+
+use super::MIB;
+
+/// Every page that a budget's buffers have lain in.
+struct Pages {
+    size: usize,
+    seen: BTreeSet<usize>,
+}
+
+impl Pages {
+    fn new() -> Self {
+        // SAFETY: it only reads a setting.
+        let size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        Self {
+            size,
+            seen: BTreeSet::new(),
+        }
+    }
+
+    fn filled<'b>(&mut self, bytes: usize, budget: &'b Budget) -> RunBuf<&'b Budget> {
+        let mut buffer = RunBuf::with_capacity_in(bytes, budget);
+        buffer.resize(bytes, 1);
+        let start = buffer.as_ptr().addr();
+        self.seen
+            .extend(start / self.size..(start + bytes).div_ceil(self.size));
+        buffer
+    }
+
+    fn resident(&self) -> usize {
+        let is_resident = |&&page: &&usize| {
+            let (start, mut flags) = (std::ptr::without_provenance_mut(page * self.size), 0u8);
+            // SAFETY: it writes one byte for one page, and fails if that is not mapped.
+            unsafe { libc::mincore(start, self.size, &mut flags) == 0 && flags & 1 == 1 }
+        };
+        self.seen.iter().filter(is_resident).count() * self.size
+    }
+}
+
+#[test]
+fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
+    let (budget, mut pages) = (Budget::new(16 * MIB), Pages::new());
+    let mut survivors = Vec::new();
+    // No size fits the holes that the one before has left.
+    for bytes in [8 << 10, 80 << 10, 700 << 10, 5 * MIB] {
+        let mut phase = Vec::new();
+        while budget.available() >= bytes {
+            phase.push(pages.filled(bytes, &budget));
+        }
+        let shared = survivors.len() * 2 * pages.size;
+        assert!(
+            pages.resident() <= 24 * MIB + shared,
+            "{} at {bytes}",
+            pages.resident()
+        );
+        for mut survivor in phase.into_iter().step_by((64usize << 10).div_ceil(bytes)) {
+            survivor.truncate(1);
+            survivor.shrink_to_fit();
+            survivors.push(survivor);
+        }
+    }
+    assert!(pages.seen.len() * pages.size > 48 * MIB);
+    let shared = survivors.len() * pages.size;
+    budget.set_limit(MIB);
+    assert!(pages.resident() <= MIB * 3 / 2 + 2 * shared);
+}
