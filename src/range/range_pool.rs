@@ -104,10 +104,10 @@ impl RangePool {
     pub fn try_over(range: Range<usize>, unit: usize) -> Result<Self, RangeError> {
         let Range { start, end } = range;
         let capacity = (end.checked_sub(start)).ok_or(RangeError::Reversed { start, end })?;
-        let units = capacity.checked_div(unit).ok_or(RangeError::ZeroUnit)?;
+        let scale = Scale::new(start, unit).ok_or(RangeError::ZeroUnit)?;
         Ok(Self {
-            units: Units::new(units).ok_or(RangeError::CapacityTooLarge { capacity })?,
-            scale: Scale { base: start, unit },
+            units: Units::new(capacity / unit).ok_or(RangeError::CapacityTooLarge { capacity })?,
+            scale,
         })
     }
 
@@ -120,7 +120,7 @@ impl RangePool {
     /// The length of a unit. O(1).
     #[inline]
     pub fn unit(&self) -> usize {
-        self.scale.unit
+        self.scale.unit()
     }
 
     /// The length of the whole space, free or taken. O(1).
@@ -266,8 +266,8 @@ impl RangePool {
     /// # Errors
     /// [`RangeError::CapacityTooLarge`], in O(1).
     pub fn try_grow(&mut self, capacity: usize) -> Result<(), RangeError> {
-        (self.scale.base.checked_add(capacity))
-            .and_then(|_| self.units.grow(self.scale.split(capacity).0))
+        (self.scale.base().checked_add(capacity))
+            .and_then(|_| self.units.grow(capacity / self.unit()))
             .ok_or(RangeError::CapacityTooLarge { capacity })
     }
 
@@ -291,7 +291,7 @@ impl RangePool {
     /// # Errors
     /// [`RangeError::AlreadyTaken`], with the lowest offset that is in the way.
     pub fn shrink_to(&mut self, capacity: usize) -> Result<(), RangeError> {
-        let (units, _) = self.scale.split(capacity);
+        let units = capacity / self.unit();
         (self.units.shrink_to(units)).map_err(|unit| self.already_taken(unit))
     }
 
@@ -338,8 +338,8 @@ impl RangePool {
     /// # Ok::<(), segpool::RangeError>(())
     /// ```
     pub fn occupancy(&self) -> Occupancy {
-        let (Scale { base, unit }, survey) = (self.scale, self.units.survey());
-        Occupancy::of_units((base, unit), survey.capacity, |from| survey.gaps(from))
+        let (scale, survey) = ((self.scale.base(), self.unit()), self.units.survey());
+        Occupancy::of_units(scale, survey.capacity, |from| survey.gaps(from))
     }
 
     /// Panics unless the bookkeeping is consistent. It is for tests.
@@ -352,10 +352,11 @@ impl RangePool {
     /// `None` for an empty range, and an error unless it is whole units of the space.
     #[inline(always)]
     fn units_of(&self, range: Range<usize>) -> Result<Option<Range<usize>>, RangeError> {
-        // An offset below the base wraps round to one beyond the end.
-        let [(start, start_rest), (end, end_rest)] =
-            [range.start, range.end].map(|at| self.scale.split(at.wrapping_sub(self.scale.base)));
-        if start < end && end <= self.units.capacity() && start_rest | end_rest == 0 {
+        let (start, end) = (
+            self.scale.unit_at(range.start),
+            self.scale.unit_at(range.end),
+        );
+        if start < end && end <= self.units.capacity() {
             return Ok(Some(start..end));
         }
         self.fault_of(range).map_or(Ok(None), Err)
@@ -364,7 +365,7 @@ impl RangePool {
     /// What is wrong with a range that has no whole units, unless it is just empty.
     #[cold]
     fn fault_of(&self, Range { start, end }: Range<usize>) -> Option<RangeError> {
-        let Scale { base, unit } = self.scale;
+        let (base, unit) = (self.scale.base(), self.unit());
         (start != end).then(|| {
             if start > end {
                 RangeError::Reversed { start, end }
@@ -417,9 +418,9 @@ impl Clone for RangePool {
 impl fmt::Debug for RangePool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("RangePool");
-        if !self.scale.is_identity() {
+        if (self.scale.base(), self.unit()) != (0, 1) {
             fields
-                .field("base", &self.scale.base)
+                .field("base", &self.scale.base())
                 .field("unit", &self.unit());
         }
         fields

@@ -9,32 +9,52 @@ use super::aligned::Grid;
 /// Unit `n` starts at offset `base + n * unit`.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
-    pub(super) base: usize,
-    /// Invariant: not 0.
-    pub(super) unit: usize,
+    base: usize,
+    unit: usize,
+    /// `unit` is an odd number shifted left by this much.
+    shift: u32,
+    /// The odd number times this wraps round to 1.
+    inverse: usize,
 }
 
 impl Scale {
-    /// Whether offsets are unit numbers.
-    #[inline(always)]
-    pub(super) fn is_identity(self) -> bool {
-        (self.base, self.unit) == (0, 1)
+    /// `None` if `unit` is 0.
+    pub(super) fn new(base: usize, unit: usize) -> Option<Self> {
+        let shift = unit.trailing_zeros();
+        Some(Self {
+            base,
+            unit,
+            shift,
+            inverse: inverse_modulo(unit.checked_shr(shift)?, 1 << usize::BITS) as usize,
+        })
     }
 
-    /// The whole units in `len`, and what is left over.
     #[inline(always)]
-    pub(super) fn split(self, len: usize) -> (usize, usize) {
-        match self.unit & (self.unit - 1) {
-            0 => (len >> self.unit.trailing_zeros(), len & (self.unit - 1)),
-            _ => len.div_rem(&self.unit),
-        }
+    pub(super) fn base(self) -> usize {
+        self.base
+    }
+
+    #[inline(always)]
+    pub(super) fn unit(self) -> usize {
+        self.unit
     }
 
     /// The units that it takes to hold `len`.
     #[inline(always)]
     pub(super) fn units_for(self, len: usize) -> usize {
-        let (whole, rest) = self.split(len);
-        whole + usize::from(rest != 0)
+        match self.unit {
+            1 => len,
+            _ => len.div_ceil(self.unit),
+        }
+    }
+
+    /// The unit that starts at `offset`. If none does, a number whose own offset would overflow.
+    ///
+    /// This is a division without the instruction. It maps numbers one to one, and the multiples of
+    /// `unit` to their quotients, which leaves only larger results for the rest.
+    #[inline(always)]
+    pub(super) fn unit_at(self, offset: usize) -> usize {
+        (offset.wrapping_sub(self.base).wrapping_mul(self.inverse)).rotate_right(self.shift)
     }
 
     #[inline(always)]
@@ -55,25 +75,28 @@ impl Scale {
             0 => 0,
             past => align - past,
         };
-        let common = if self.unit == 1 {
-            1
-        } else {
-            self.unit.gcd(&align)
-        };
+        if self.unit == 1 {
+            return Some(Grid {
+                first: short,
+                step: align,
+            });
+        }
+        let common = self.unit.gcd(&align);
         let step = align / common;
-        let first = match self.split(short) {
+        let first = match short.div_rem(&self.unit) {
             (whole, 0) => whole,
             _ if short % common != 0 => return None,
-            _ => divide_modulo(short / common, self.unit / common, step),
+            _ => {
+                let inverse = inverse_modulo(self.unit / common, step as i128);
+                ((short / common) as u128 * inverse % step as u128) as usize
+            }
         };
         Some(Grid { first, step })
     }
 }
 
-/// The `n` below `modulus` for which `n * divisor` leaves `dividend`. The divisor and the modulus
-/// have no common factor.
-fn divide_modulo(dividend: usize, divisor: usize, modulus: usize) -> usize {
-    let inverse = (divisor as i128).extended_gcd(&(modulus as i128)).x;
-    let inverse = inverse.rem_euclid(modulus as i128) as u128;
-    (dividend as u128 * inverse % modulus as u128) as usize
+/// What `factor` must be multiplied by to leave 1. It and `modulus` have no common factor.
+fn inverse_modulo(factor: usize, modulus: i128) -> u128 {
+    let inverse = (factor as i128).extended_gcd(&modulus).x;
+    inverse.rem_euclid(modulus) as u128
 }

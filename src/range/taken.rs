@@ -152,8 +152,8 @@ impl Taken {
 /// costs no branch.
 #[inline(always)]
 fn flip_window<const IF_SET: bool>(table: &mut [Word], start: usize, mask: Word) -> bool {
-    let mask = u128::from(mask) << (start % BITS);
-    let (low, high) = (mask as Word, (mask >> BITS) as Word);
+    let low = mask << (start % BITS);
+    let high = mask.rotate_left(start as u32) ^ low;
     let words = &mut table[start / BITS..start / BITS + 2];
     if IF_SET && low & !words[0] | high & !words[1] != 0 {
         return false;

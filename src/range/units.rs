@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::aligned::Grid;
+use super::crowding::Crowding;
 use super::recent::{self, Recent};
 use super::space::Space;
 use super::survey::{LONGEST_SCAN, Survey};
@@ -22,10 +23,7 @@ const EXCESS_ONE_IN: usize = 10;
 /// Reserves are multiples of this.
 const RESERVE_STEP: usize = 512;
 
-/// A pool is crowded when less than one unit in this many is free.
-const CROWDED_ONE_IN: usize = 11;
-
-/// The fits that a crowded pool compares for a length that has no list.
+/// The fits that a crowded pool compares.
 const CHOICES: usize = 8;
 
 /// Ranges passed in are not empty and lie within the capacity. An `Err` has the lowest unit that is
@@ -37,6 +35,7 @@ pub(super) struct Units {
     capacity: usize,
     /// The units that the tables are laid out for.
     reserved: usize,
+    crowding: Crowding,
 }
 
 impl Units {
@@ -58,6 +57,7 @@ impl Units {
             space: Space::new(reserved)?,
             capacity: 0,
             reserved,
+            crowding: Crowding::default(),
         })
     }
 
@@ -65,7 +65,8 @@ impl Units {
     /// the parts of them that are in use.
     fn copy_reserving(&self, reserved: usize) -> Option<Self> {
         let mut copy = Self::reserving(reserved)?;
-        copy.capacity = self.capacity;
+        copy.crowding = self.crowding;
+        copy.set_capacity(self.capacity);
         self.space.runs().for_each(|run| copy.space.insert(run));
         self.recent.ranges().for_each(|range| copy.put_back(range));
         for stretch in self.survey().stretches() {
@@ -107,6 +108,7 @@ impl Units {
     /// Finds `len` units when no listed range has just that many.
     fn take_unlisted(&mut self, len: usize) -> Option<usize> {
         self.could_hold(len)?;
+        self.crowding.note_request(len, self.capacity);
         if self.is_crowded() {
             return self.take_close_fit(len);
         }
@@ -123,12 +125,17 @@ impl Units {
     /// Like `take_unlisted`, for a crowded pool: it looks for the range that leaves least over.
     #[inline(never)]
     fn take_close_fit(&mut self, len: usize) -> Option<usize> {
+        if self.crowding.is_tiny(self.capacity) {
+            self.settle();
+            return self.space.take_lowest(len);
+        }
         if let Some(longer) = self.recent.pop_nearest(len) {
             self.put_back(longer.start + len..longer.end);
             return Some(longer.start);
         }
-        // For a length that has a list, a close fit would have been listed, so the first will do.
-        let choices = if self.recent.covers(len) { 1 } else { CHOICES };
+        // Among many gaps, a close fit for a length that has a list would have been listed.
+        let any_will_do = self.recent.covers(len) && !self.crowding.has_few_fits(self.available());
+        let choices = if any_will_do { 1 } else { CHOICES };
         self.space.take_tightest(len, choices).or_else(|| {
             self.settle();
             self.space.take_tightest(len, CHOICES)
@@ -203,6 +210,9 @@ impl Units {
     /// Like `put_back`, but first joins the free units on each side, where `withdraw` can get them.
     #[inline(never)]
     fn put_back_merged(&mut self, mut range: Range<usize>) {
+        if self.crowding.is_tiny(self.capacity) {
+            return self.space.insert(range);
+        }
         if self.recent.covers(range.len()) {
             let gap = self.taken.gap_around(range.clone(), recent::LONGEST);
             let end = gap.end.min(self.capacity);
@@ -258,14 +268,14 @@ impl Units {
     fn extend_to(&mut self, capacity: usize) {
         if self.capacity < capacity {
             self.space.insert(self.capacity..capacity);
-            self.capacity = capacity;
+            self.set_capacity(capacity);
         }
     }
 
     pub(super) fn shrink_to(&mut self, capacity: usize) -> Result<(), usize> {
         if capacity < self.capacity {
             self.withdraw_or_settle(capacity..self.capacity)?;
-            self.capacity = capacity;
+            self.set_capacity(capacity);
             // If the heap refuses smaller tables, the old ones will do.
             if self.reserved > capacity + capacity / EXCESS_ONE_IN + RESERVE_STEP {
                 if let Some(smaller) = self.copy_reserving(capacity) {
@@ -309,7 +319,12 @@ impl Units {
 
     #[inline]
     fn is_crowded(&self) -> bool {
-        self.available() < self.capacity / CROWDED_ONE_IN
+        self.crowding.is_crowded(self.available())
+    }
+
+    fn set_capacity(&mut self, capacity: usize) {
+        self.capacity = capacity;
+        self.crowding.note_capacity(capacity);
     }
 
     /// Lets `space` see every free unit.
