@@ -1,6 +1,7 @@
-//! Packs meshes into one vertex buffer, unloads some, grows the buffer and draws the result.
+//! Packs meshes into one vertex buffer, unloads some, grows and shrinks the buffer, and draws it.
 //!
-//! A `Vec` stands in for the GPU's memory. The pool never sees it: it deals in offsets alone.
+//! A `Vec` stands in for the GPU's memory. The pool never sees it: it deals in offsets alone, which
+//! here count vertices.
 
 #[path = "support/random.rs"]
 mod random;
@@ -16,19 +17,16 @@ type Vertex = [f32; 8];
 /// The pool's unit is 256 bytes, so its bookkeeping is about a thousandth of the buffer.
 const VERTICES_A_UNIT: usize = 256 / size_of::<Vertex>();
 
+const FIRST_CAPACITY: usize = 131_072;
+
 struct Mesh {
     id: u16,
-    units: Range<usize>,
+    /// A draw call is given its start, and `vertex_count`.
+    place: Range<usize>,
     vertex_count: usize,
 }
 
 impl Mesh {
-    /// What a draw call is given.
-    fn vertices(&self) -> Range<usize> {
-        let first = self.units.start * VERTICES_A_UNIT;
-        first..first + self.vertex_count
-    }
-
     fn vertex(&self) -> Vertex {
         [self.id.into(); 8]
     }
@@ -40,76 +38,84 @@ struct VertexBuffer {
 }
 
 impl VertexBuffer {
-    fn new(units: usize) -> Self {
+    fn new(capacity: usize) -> Self {
         Self {
-            vertices: vec![Vertex::default(); units * VERTICES_A_UNIT],
-            pool: RangePool::new(units),
+            vertices: vec![Vertex::default(); capacity],
+            pool: RangePool::over(0..capacity, VERTICES_A_UNIT),
         }
     }
 
     fn load(&mut self, id: u16, vertex_count: usize) -> Result<Mesh, RangeError> {
-        let len = vertex_count.div_ceil(VERTICES_A_UNIT);
-        let units = loop {
-            match self.pool.allocate(len) {
-                Some(units) => break units,
-                None => self.grow(len)?,
+        let place = loop {
+            match self.pool.allocate(vertex_count) {
+                Some(place) => break place,
+                None => self.pool.try_grow(2 * self.pool.capacity())?,
             }
         };
+        self.follow_the_pool();
         let mesh = Mesh {
             id,
-            units,
+            place,
             vertex_count,
         };
-        self.vertices[mesh.vertices()].fill(mesh.vertex());
+        self.vertices_of(&mesh).fill(mesh.vertex());
         Ok(mesh)
     }
 
-    /// Every mesh keeps its offset, so on a GPU this is one copy into a larger buffer.
-    fn grow(&mut self, at_least: usize) -> Result<(), RangeError> {
-        let units = self.pool.capacity() + at_least.max(self.pool.capacity() / 2);
-        self.pool.try_grow(units)?;
-        self.vertices
-            .resize(units * VERTICES_A_UNIT, Vertex::default());
+    fn unload(&mut self, mesh: Mesh) -> Result<(), RangeError> {
+        let intact = (self.vertices_of(&mesh).iter()).all(|&vertex| vertex == mesh.vertex());
+        assert!(intact, "mesh {} was overwritten", mesh.id);
+        self.pool.free(mesh.place)
+    }
+
+    fn shrink_to(&mut self, capacity: usize) -> Result<(), RangeError> {
+        self.pool.shrink_to(capacity)?;
+        self.follow_the_pool();
         Ok(())
     }
 
-    fn unload(&mut self, mesh: Mesh) -> Result<(), RangeError> {
-        let intact = self.vertices[mesh.vertices()]
-            .iter()
-            .all(|&vertex| vertex == mesh.vertex());
-        assert!(intact, "mesh {} was overwritten", mesh.id);
-        self.pool.free(mesh.units)
+    /// Every mesh keeps its offset, so on a GPU this is one copy into a new buffer.
+    fn follow_the_pool(&mut self) {
+        (self.vertices).resize(self.pool.capacity(), Vertex::default());
     }
 
-    fn draw(&mut self, title: &str) {
+    fn vertices_of(&mut self, mesh: &Mesh) -> &mut [Vertex] {
+        &mut self.vertices[mesh.place.clone()][..mesh.vertex_count]
+    }
+
+    fn draw(&self, title: &str) {
         let kib = size_of_val(&self.vertices[..]) / 1024;
         println!("{title}, in {kib} KiB:\n{}\n", self.pool.occupancy());
     }
 }
 
 fn main() -> Result<(), RangeError> {
-    let (mut buffer, mut random) = (VertexBuffer::new(16_384), Random::new());
-    let mut meshes = Vec::new();
+    let (mut buffer, mut random) = (VertexBuffer::new(FIRST_CAPACITY), Random::new());
+    let mut props = Vec::new();
 
     for id in 0..120 {
-        meshes.push(buffer.load(id, 24 + random.below(2000) as usize)?);
+        props.push(buffer.load(id, 24 + random.below(2000) as usize)?);
     }
     for _ in 0..50 {
-        buffer.unload(meshes.swap_remove(random.below(meshes.len() as u32) as usize))?;
+        buffer.unload(props.swap_remove(random.below(props.len() as u32) as usize))?;
     }
     buffer.draw("120 props loaded and 50 unloaded");
 
     // The terrain fits no gap, so the buffer grows. The new props go into the gaps.
-    meshes.push(buffer.load(120, 40_000)?);
-    assert!(buffer.pool.capacity() > 16_384);
-    for id in 121..160 {
-        meshes.push(buffer.load(id, 24 + random.below(2000) as usize)?);
+    let terrain = buffer.load(120, 40_000)?;
+    assert!(buffer.pool.capacity() > FIRST_CAPACITY);
+    for id in 121..150 {
+        props.push(buffer.load(id, 24 + random.below(2000) as usize)?);
     }
-    buffer.draw("A terrain and 39 props added");
+    buffer.draw("A terrain and 29 props added");
 
-    meshes
-        .into_iter()
-        .try_for_each(|mesh| buffer.unload(mesh))?;
+    let refusal = buffer.shrink_to(FIRST_CAPACITY).unwrap_err();
+    println!("The buffer cannot shrink yet: {refusal}\n");
+    buffer.unload(terrain)?;
+    buffer.shrink_to(FIRST_CAPACITY)?;
+    buffer.draw("The terrain unloaded");
+
+    props.into_iter().try_for_each(|prop| buffer.unload(prop))?;
     assert_eq!(buffer.pool.available(), buffer.pool.capacity());
     Ok(())
 }

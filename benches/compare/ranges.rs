@@ -16,7 +16,6 @@ const NAMES: [&str; 3] = ["`RangePool`", "`range-alloc`", "`offset-allocator`"];
 
 const TURNS: usize = 9;
 const SECONDS_A_TURN: f64 = 0.02;
-const SEEDS: usize = 3;
 
 /// Lengths from 1 to `longest`, `live` of which fill `percent` of the space.
 #[derive(Clone, Copy)]
@@ -38,14 +37,40 @@ const WORKS: [Work; 8] = [
 ];
 
 /// Spaces to be filled, and how slowly.
-const FILLS: [(Work, usize); 6] = [
-    (WORKS[0], 10),
-    (WORKS[0], 100),
-    (WORKS[2], 10),
-    (WORKS[3], 10),
-    (WORKS[4], 10),
-    (WORKS[5], 10),
+const FILLS: [Fill; 9] = [
+    Fill::new(32, WORKS[0].capacity(), 10),
+    Fill::new(32, WORKS[0].capacity(), 100),
+    Fill::new(1000, WORKS[2].capacity(), 10),
+    Fill::new(32, WORKS[3].capacity(), 10),
+    Fill::new(1000, WORKS[4].capacity(), 10),
+    Fill::new(30_000, WORKS[5].capacity(), 10),
+    Fill::new(24, 90 * 24, 10),
+    Fill::new(700, 90 * 700, 10),
+    Fill::new(20_000, 90 * 20_000, 10),
 ];
+
+/// An empty space gains a range every `period` steps, and has one replaced in each of the others.
+#[derive(Clone, Copy)]
+struct Fill {
+    longest: u32,
+    capacity: u32,
+    period: usize,
+}
+
+impl Fill {
+    const fn new(longest: u32, capacity: u32, period: usize) -> Self {
+        Self {
+            longest,
+            capacity,
+            period,
+        }
+    }
+
+    /// How many of its longest ranges the space could hold.
+    fn size(self) -> u32 {
+        self.capacity / self.longest
+    }
+}
 
 impl Work {
     const fn new(longest: u32, live: u32, percent: u32) -> Self {
@@ -56,7 +81,7 @@ impl Work {
         }
     }
 
-    fn capacity(self) -> u32 {
+    const fn capacity(self) -> u32 {
         self.live * (self.longest + 1) * 50 / self.percent
     }
 
@@ -96,6 +121,29 @@ impl Contestant for RangePool {
     #[inline]
     fn give_back(&mut self, handle: Self::Handle) {
         self.free(handle).expect("a live range");
+    }
+}
+
+/// A pool of bytes above a base, in units of 256. Its peers are spared the translation.
+#[cfg(not(lacks = "try_over"))]
+struct InBytes(RangePool);
+
+#[cfg(not(lacks = "try_over"))]
+impl Contestant for InBytes {
+    type Handle = Range<usize>;
+
+    fn new(capacity: u32, _: u32) -> Self {
+        Self(RangePool::over(4096..4096 + 256 * capacity as usize, 256))
+    }
+
+    #[inline]
+    fn take(&mut self, len: u32) -> Option<Self::Handle> {
+        self.0.allocate(256 * len as usize)
+    }
+
+    #[inline]
+    fn give_back(&mut self, handle: Self::Handle) {
+        self.0.give_back(handle);
     }
 }
 
@@ -239,9 +287,9 @@ struct Score {
 }
 
 /// The scores of `NAMES`, who take turns.
-fn scores(work: Work) -> Vec<Score> {
+fn scores<Ours: Contestant>(work: Work) -> Vec<Score> {
     let mut contestants = vec![
-        Churn::<RangePool>::warmed_up(work),
+        Churn::<Ours>::warmed_up(work),
         Churn::<RangeAllocator<u32>>::warmed_up(work),
         Churn::<offset_allocator::Allocator<u32>>::warmed_up(work),
     ];
@@ -261,37 +309,67 @@ fn scores(work: Work) -> Vec<Score> {
     scores
 }
 
-/// The percentage in use at the first refusal, when an empty space gains a range every `period`
-/// steps and has one replaced in each of the others.
-fn percent_filled<C: Contestant>(work: Work, period: usize, random: &mut Random) -> f64 {
-    let mut space = C::new(work.capacity(), 4 * work.live);
+/// The percentage in use at the first refusal.
+fn percent_filled<C: Contestant>(fill: Fill, random: &mut Random) -> f64 {
+    let mut space = C::new(fill.capacity, 8 * fill.size());
     let (mut live, mut in_use) = (Vec::<(C::Handle, u32)>::new(), 0);
     for step in 0.. {
-        if step % period != 0 {
+        if step % fill.period != 0 {
             let (handle, len) = live.swap_remove(random.below(live.len() as u32) as usize);
             space.give_back(handle);
             in_use -= len;
         }
-        let len = work.length(random);
+        let len = 1 + random.below(fill.longest);
         let Some(handle) = space.take(len) else { break };
         live.push((handle, len));
         in_use += len;
     }
-    100.0 * f64::from(in_use) / f64::from(work.capacity())
+    100.0 * f64::from(in_use) / f64::from(fill.capacity)
 }
 
-fn median_filled<C: Contestant>(work: Work, period: usize) -> f64 {
-    let fill = |seed| {
-        // Each fill starts one draw further into the sequence, which changes every step.
+fn median_filled<C: Contestant>(fill: Fill) -> f64 {
+    // The smaller the space, the more one fill differs from the next.
+    let seeds = (20_000 / fill.size()).max(3);
+    let filled = |seed| {
+        // Each fill starts further into the sequence, which changes every step.
         let mut random = Random::new();
-        (0..seed).for_each(|_| _ = random.below(1));
-        percent_filled::<C>(work, period, &mut random)
+        (0..seed * 10_007).for_each(|_| _ = random.below(1));
+        percent_filled::<C>(fill, &mut random)
     };
-    median((0..SEEDS).map(fill).collect()).expect("a seed")
+    median((0..seeds).map(filled).collect()).expect("a seed")
+}
+
+/// The KiB of this process that are resident, once the heap has given back what it can.
+fn resident_kib() -> Option<f64> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call has no precondition.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+    let memory = std::fs::read_to_string("/proc/self/smaps_rollup").ok()?;
+    let (_, rest) = memory.split_once("Anonymous:")?;
+    rest.split_whitespace().next()?.parse().ok()
+}
+
+/// The KiB that become resident for the largest space that all can have, with `work` in it.
+fn kib_in_a_vast_space<C: Contestant>(work: Work) -> Option<f64> {
+    let (before, mut random) = (resident_kib()?, Random::new());
+    let mut space = C::new(u32::MAX, 2 * work.live + 2);
+    for _ in 0..work.live {
+        space.take(work.length(&mut random))?;
+    }
+    let after = resident_kib()?;
+    black_box(space);
+    Some(after - before)
 }
 
 pub fn report() {
-    let results = WORKS.map(|work| (work.title(), scores(work)));
+    let results = WORKS.map(|work| (work.title(), scores::<RangePool>(work)));
+    #[cfg(not(lacks = "try_over"))]
+    let results = Vec::from_iter(results.into_iter().chain([(
+        format!("{}; ours in bytes", WORKS[0].title()),
+        scores::<InBytes>(WORKS[0]),
+    )]));
     let print_table = |section: &str, cell: &dyn Fn(&Score, &Score) -> String| {
         print_heading(section, "Work", &NAMES);
         for (title, scores) in &results {
@@ -317,17 +395,27 @@ pub fn report() {
     });
 
     print_heading("Ranges: how full at the first refusal", "Space", &NAMES);
-    for (work, period) in FILLS {
+    for fill in FILLS {
         let filled = [
-            median_filled::<RangePool>(work, period),
-            median_filled::<RangeAllocator<u32>>(work, period),
-            median_filled::<offset_allocator::Allocator>(work, period),
+            median_filled::<RangePool>(fill),
+            median_filled::<RangeAllocator<u32>>(fill),
+            median_filled::<offset_allocator::Allocator>(fill),
         ];
         let title = format!(
-            "Lengths 1 to {}; {} units; one added in {period} steps",
-            work.longest,
-            work.capacity()
+            "Lengths 1 to {}; {} units; one added in {} steps",
+            fill.longest, fill.capacity, fill.period
         );
         print_line(&title, &filled.map(|percent| format!("{percent:.1}%")));
+    }
+
+    print_heading("Ranges: KiB resident for 2^32 − 1 units", "Work", &NAMES);
+    for work in [WORKS[0], WORKS[2]] {
+        let resident = [
+            kib_in_a_vast_space::<RangePool>(work),
+            kib_in_a_vast_space::<RangeAllocator<u32>>(work),
+            kib_in_a_vast_space::<offset_allocator::Allocator>(work),
+        ];
+        let title = format!("Lengths 1 to {}; {} live", work.longest, work.live);
+        print_line(&title, &resident.map(|kib| kib.map_or("–".into(), figure)));
     }
 }

@@ -12,7 +12,7 @@ const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
 pub const LIBRARIES: [&str; 4] = ["boost", "glibc", "mimalloc", "jemalloc"];
 /// The items that the benchmark uses and the first release did not have. For each that a revision's
 /// source does not define as `pub`, its build gets `--cfg lacks="Item"`.
-const LATER_ITEMS: [&str; 4] = ["malloc_run", "RangePool", "RunBuf", "trim"];
+const LATER_ITEMS: [&str; 5] = ["malloc_run", "RangePool", "RunBuf", "trim", "try_over"];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 

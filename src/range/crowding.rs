@@ -7,7 +7,7 @@
 const CROWDED_ONE_IN: usize = 11;
 
 /// or when what is free would hold fewer requests than this.
-const CROWDED_REQUESTS: usize = 128;
+const CROWDED_REQUESTS: usize = 192;
 
 /// A pool is tiny when all of it would hold fewer requests than this.
 const TINY_REQUESTS: usize = 64;

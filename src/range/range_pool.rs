@@ -37,12 +37,12 @@ use crate::index::Occupancy;
 /// The bookkeeping asks the heap for at most 3 bits a unit plus 16 KiB, and only creating, cloning,
 /// growing and shrinking a pool allocate. It asks for zeroed memory and writes only near the ends of
 /// ranges, so where the system supplies pages as they are written, the unused parts of a space cost
-/// nothing. A call that takes or frees a range also writes a word for every 4,096 of its units, or
-/// for every 64 if it frees many short ranges as one. The costs below leave that out.
+/// nothing. A call that takes or frees a range also writes a word for every 1,024 of its units, or
+/// for every 32 if it frees many short ranges as one. The costs below leave that out.
 ///
 /// So let a unit be the coarsest step that you can use: a page of a file, or 256 bytes of a GPU
 /// buffer. A full buffer of 1 GiB then costs 1.3 MiB, where units of one byte could cost 340 MiB.
-/// Ranges of up to 1,024 units are the quickest, because some 3,600 of them can wait on *lists*
+/// Ranges of up to 1,024 units are the quickest, because a few thousand of them can wait on *lists*
 /// for the next request of their length.
 ///
 /// The `offset-allocator` crate pays by the range instead. It is the better choice when most ranges
@@ -139,9 +139,10 @@ impl RangePool {
     /// `len` is 0.
     ///
     /// O(1) if a range of that length was freed lately, else amortised O(log capacity). A pool that
-    /// is over nine tenths full looks for closer fits. That wastes less, but takes a few times as
-    /// long, so for speed grow the pool before then.
-    #[inline]
+    /// is over nine tenths full, or has room for only some 200 more requests like the recent ones,
+    /// places ranges with more care. That wastes less, but takes a few times as long, so for speed
+    /// grow the pool before then.
+    #[inline(always)]
     #[must_use = "the range stays taken until it is freed"]
     pub fn allocate(&mut self, len: usize) -> Option<Range<usize>> {
         let units = self.units.allocate(self.scale.units_for(len))?;
@@ -205,7 +206,7 @@ impl RangePool {
     ///
     /// # Errors
     /// If the range is reversed, out of bounds or off a unit's boundary, or any of it is free.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, range: Range<usize>) -> Result<(), RangeError> {
         let Some(units) = self.units_of(range)? else {
             return Ok(());
@@ -323,7 +324,8 @@ impl RangePool {
     }
 
     /// The longest free range, and of several the lowest. `None` if the pool is full.
-    /// O(log capacity), and as much again for each range on the lists.
+    /// O(log capacity), and as much again for each range on the lists unless one free range has
+    /// most of what is available.
     pub fn longest_free_range(&self) -> Option<Range<usize>> {
         Some(self.scale.offsets(self.units.survey().longest_gap()?))
     }
@@ -401,7 +403,7 @@ impl RangePool {
     }
 }
 
-/// It costs O(log capacity) for each free range and a word for every 64 taken units, and panics if
+/// It costs O(log capacity) for each free range and a word for every 32 taken units, and panics if
 /// the heap refuses the bookkeeping.
 impl Clone for RangePool {
     fn clone(&self) -> Self {

@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use core::iter::successors;
-use core::mem;
 use core::num::NonZero;
 use core::ops::Range;
 
@@ -14,8 +13,8 @@ pub(super) const LONGEST: usize = 1024;
 /// A range has a list only if the pool could hold this many of it, so a small pool has few lists.
 const FEWEST_IN_POOL: usize = 64;
 
-/// The lists that share a bit of `Recent::touched`.
-const BATCH: usize = LONGEST / u64::BITS as usize;
+/// The lists that one step of a scan passes over, if they are empty.
+const BATCH: usize = 32;
 
 /// While freed ranges are not merged, one serves a shorter request only if it has at most one spare
 /// unit for this many. Splitting more freely fragments the space.
@@ -24,25 +23,30 @@ const SLIVER_ONE_IN: usize = 64;
 /// The most spare units of a close fit. Beyond that the space is likely to have a better one.
 const NEAR: usize = 64;
 
-/// How many ranges of `len` units may wait. Under random churn, one request in `depth + 1` misses.
-const fn depth(len: usize) -> u16 {
-    match len {
-        ..=32 => 40,
-        33..=128 => 6,
-        _ => 2,
-    }
-}
+/// From this capacity on, a pool can spare the units that deeper lists hold.
+const LARGE: usize = 1 << 22;
 
-/// The list for `len` has the slots from `SLOTS[len - 1]` up to `SLOTS[len]`.
-static SLOTS: [u16; LONGEST + 1] = {
-    let mut slots = [0; LONGEST + 1];
+/// The list for `len` has the slots from `bounds[len - 1]` up to `bounds[len]`.
+type Bounds = [u16; LONGEST + 1];
+
+static SHALLOW: Bounds = bounds(2);
+static DEEP: Bounds = bounds(4);
+
+/// Under random churn, one request in `depth + 1` misses a list on which `depth` ranges may wait.
+const fn bounds(least_depth: u16) -> Bounds {
+    let mut bounds = [0; LONGEST + 1];
     let mut len = 1;
     while len <= LONGEST {
-        slots[len] = slots[len - 1] + depth(len);
+        let depth = match len {
+            ..=32 => 40,
+            33..=128 => 6,
+            _ => least_depth,
+        };
+        bounds[len] = bounds[len - 1] + depth;
         len += 1;
     }
-    slots
-};
+    bounds
+}
 
 /// For each length, a short stack of the starts of free ranges. The stacks lie end to end in `slots`.
 pub(super) struct Recent {
@@ -50,18 +54,18 @@ pub(super) struct Recent {
     heights: Box<[u8]>,
     /// A range whose start does not fit here is not listed.
     slots: Box<[u32]>,
-    /// Invariant: a batch of lists whose bit is clear is empty.
-    touched: u64,
+    bounds: &'static Bounds,
     units: usize,
 }
 
 impl Recent {
     pub(super) fn new(capacity: usize) -> Option<Self> {
         let lists = LONGEST.min(capacity / FEWEST_IN_POOL);
+        let bounds = if capacity < LARGE { &SHALLOW } else { &DEEP };
         Some(Self {
             heights: zeroed(lists)?,
-            slots: zeroed(SLOTS[lists].into())?,
-            touched: 0,
+            slots: zeroed(bounds[lists].into())?,
+            bounds,
             units: 0,
         })
     }
@@ -85,13 +89,12 @@ impl Recent {
         let (Some(height), Ok(start)) = (self.heights.get_mut(list), u32::try_from(start)) else {
             return false;
         };
-        let slot = usize::from(SLOTS[list]) + usize::from(*height);
-        if slot == usize::from(SLOTS[len]) {
+        let slot = usize::from(self.bounds[list % LONGEST]) + usize::from(*height);
+        if slot == usize::from(self.bounds[list % LONGEST + 1]) {
             return false;
         }
         *height += 1;
         self.slots[slot] = start;
-        self.touched |= 1 << (list / BATCH);
         self.units += len;
         true
     }
@@ -102,7 +105,8 @@ impl Recent {
         let list = len.wrapping_sub(1);
         let height = self.heights.get_mut(list)?;
         let below = height.checked_sub(1)?;
-        let start = self.slots[usize::from(SLOTS[list]) + usize::from(below)] as usize;
+        let start =
+            self.slots[usize::from(self.bounds[list % LONGEST]) + usize::from(below)] as usize;
         suits(start).then(|| {
             *height = below;
             self.units -= len;
@@ -136,7 +140,7 @@ impl Recent {
         let Some(&height) = self.heights.get(list) else {
             return false;
         };
-        let stack = &mut self.slots[SLOTS[list].into()..][..height.into()];
+        let stack = &mut self.slots[self.bounds[list].into()..][..height.into()];
         let Some(nth) = (stack.iter()).position(|&start| start as usize == range.start) else {
             return false;
         };
@@ -144,30 +148,39 @@ impl Recent {
         self.pop_if(range.len(), |_| true).is_some()
     }
 
-    /// Every listed range, in no order. O(the ranges listed since the last `drain`).
+    /// Every listed range, shortest first.
     pub(super) fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        let lists = lists_in(self.touched).take_while(|&list| list < self.heights.len());
+        let lists = successors(self.next_in_use(0), |list| self.next_in_use(list + 1));
         lists.flat_map(|list| {
-            let stack = &self.slots[SLOTS[list].into()..][..self.heights[list].into()];
+            let stack = &self.slots[self.bounds[list].into()..][..self.heights[list].into()];
             (stack.iter()).map(move |&start| start as usize..start as usize + list + 1)
         })
     }
 
-    /// Empties every list into `sink`. O(the ranges listed since the last time).
+    /// Empties every list into `sink`.
     pub(super) fn drain(&mut self, mut sink: impl FnMut(Range<usize>)) {
-        for list in lists_in(mem::take(&mut self.touched)) {
-            while let Some(start) = self.pop_if(list + 1, |_| true) {
-                sink(start..start + list + 1);
+        let mut len = 0;
+        while let Some(list) = self.next_in_use(len) {
+            len = list + 1;
+            while let Some(start) = self.pop_if(len, |_| true) {
+                sink(start..start + len);
             }
         }
     }
-}
 
-/// The lists of the batches whose bits are set, lowest first.
-fn lists_in(batches: u64) -> impl Iterator<Item = usize> {
-    let without_lowest = |rest: &NonZero<u64>| NonZero::new(rest.get() & (rest.get() - 1));
-    successors(NonZero::new(batches), without_lowest).flat_map(|rest| {
-        let first = rest.trailing_zeros() as usize * BATCH;
-        first..first + BATCH
-    })
+    /// The first list at or above `from` that is not empty.
+    #[inline]
+    fn next_in_use(&self, mut from: usize) -> Option<usize> {
+        if self.units == 0 {
+            return None;
+        }
+        while self.heights[from..].first_chunk() == Some(&[0; BATCH]) {
+            from += BATCH;
+        }
+        Some(
+            from + self.heights[from..]
+                .iter()
+                .position(|&height| height != 0)?,
+        )
+    }
 }

@@ -24,7 +24,7 @@ pub(super) struct Survey<'a> {
 
 impl Survey<'_> {
     /// The first free unit of `range`, which is not empty.
-    pub(super) fn first_free(self, range: Range<usize>) -> Option<usize> {
+    fn first_free(self, range: Range<usize>) -> Option<usize> {
         let far = range.end.min(range.start + LONGEST_SCAN);
         let near = self.taken.first(false, range.start..far);
         if near.is_some() || far == range.end {
@@ -39,7 +39,7 @@ impl Survey<'_> {
     }
 
     /// The first taken unit at or above `from`, or else the capacity.
-    pub(super) fn gap_end(self, mut from: usize) -> usize {
+    fn gap_end(self, mut from: usize) -> usize {
         while from < self.capacity {
             let far = self.capacity.min(from + LONGEST);
             if let Some(unit) = self.taken.first(true, from..far) {
@@ -48,6 +48,18 @@ impl Survey<'_> {
             from = self.space.run_at(far).map_or(far, |run| run.end);
         }
         self.capacity
+    }
+
+    /// The unit after the last taken one below `to`, or else 0.
+    fn gap_start(self, mut to: usize) -> usize {
+        while to > 0 {
+            let far = to.saturating_sub(LONGEST);
+            if let Some(unit) = self.taken.last(far..to) {
+                return unit + 1;
+            }
+            to = self.space.run_at(far).map_or(far, |run| run.start);
+        }
+        0
     }
 
     /// The gaps among the units from `from`, lowest first.
@@ -70,21 +82,30 @@ impl Survey<'_> {
 
     /// The longest gap, and of several the lowest.
     pub(super) fn longest_gap(self) -> Option<Range<usize>> {
-        let with_listed = self.recent.ranges().filter_map(|listed| {
-            let start = self.gap_start(listed.start)?;
-            Some(start..self.gap_end(listed.end))
-        });
-        (with_listed.chain(self.space.longest_run()))
-            .max_by_key(|gap| (gap.len(), Reverse(gap.start)))
+        let likeliest = self.space.longest_run().map(|run| self.gap_around(run));
+        let available = self.space.free_units() + self.recent.units();
+        if likeliest
+            .as_ref()
+            .is_some_and(|gap| gap.len() > available / 2)
+        {
+            return likeliest;
+        }
+        let firsts = (self.recent.ranges()).filter(|listed| self.is_first_listed(listed.start));
+        let gaps = firsts
+            .map(|listed| self.gap_around(listed))
+            .chain(likeliest);
+        gaps.max_by_key(|gap| (gap.len(), Reverse(gap.start)))
     }
 
-    /// The start of the gap that has a listed range at `start`. `None` if it has a lower one, so
-    /// that each gap is measured once.
-    fn gap_start(self, start: usize) -> Option<usize> {
+    /// The gap that has `free`.
+    pub(super) fn gap_around(self, free: Range<usize>) -> Range<usize> {
+        self.gap_start(free.start)..self.gap_end(free.end)
+    }
+
+    /// Whether the listed range at `start` is the lowest in its gap. It lets each gap be measured
+    /// once.
+    fn is_first_listed(self, start: usize) -> bool {
         let starts_gap = |start: usize| start == 0 || self.taken.contains(start - 1);
-        if starts_gap(start) {
-            return Some(start);
-        }
-        Some(self.space.run_at(start - 1)?.start).filter(|&start| starts_gap(start))
+        starts_gap(start) || (self.space.run_at(start - 1)).is_some_and(|run| starts_gap(run.start))
     }
 }

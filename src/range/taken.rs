@@ -1,13 +1,16 @@
 //! The units that the user holds.
 
 use alloc::boxed::Box;
-use core::num::NonZero;
 use core::ops::Range;
 
-use crate::index::{BITS, Word};
 use crate::support::zeroed;
 
-/// A set of units, in which a range of up to 4,096 is added or removed in a fixed number of steps.
+/// Half a register, so that one holds any two in a row.
+type Word = u32;
+
+const BITS: usize = Word::BITS as usize;
+
+/// A set of units, in which a range of up to 1,024 is added or removed in a fixed number of steps.
 ///
 /// A range has a bit for each unit in its first and last word, and one for each word between.
 /// Ranges passed in are not empty. Both tables have a spare word, for `flip_window`.
@@ -57,12 +60,13 @@ impl Taken {
     #[inline(always)]
     fn flip<const IF_SET: bool>(&mut self, start: usize, len: usize) -> bool {
         if len <= BITS {
-            flip_window::<IF_SET>(&mut self.units, start, Word::MAX >> (BITS - len))
+            flip_window::<IF_SET>(&mut self.units, start, len)
         } else {
             self.flip_long::<IF_SET>(start..start + len)
         }
     }
 
+    #[inline(always)]
     fn flip_long<const IF_SET: bool>(&mut self, range: Range<usize>) -> bool {
         let [(first, from), (last, up_to)] = ends(range);
         let (head, tail) = (self.units[first], self.units[last]);
@@ -70,9 +74,7 @@ impl Taken {
             return false;
         }
         let flipped = match last - first - 1 {
-            words @ ..BITS => {
-                flip_window::<IF_SET>(&mut self.whole_words, first + 1, (1 << words) - 1)
-            }
+            words @ ..=BITS => flip_window::<IF_SET>(&mut self.whole_words, first + 1, words),
             _ => flip_many::<IF_SET>(&mut self.whole_words, first + 1..last),
         };
         if flipped {
@@ -118,21 +120,10 @@ impl Taken {
         })
     }
 
-    /// `range`, which has no member, widened on each side up to the nearest one, but by no more
-    /// than `reach`. It may end beyond the last unit.
-    pub(super) fn gap_around(&self, range: Range<usize>, reach: usize) -> Range<usize> {
-        let lowest = range.start.saturating_sub(reach);
-        let highest = (range.end + reach).min(self.units.len() * BITS);
-        let members =
-            |(word, mask): (usize, Word)| Some((word, NonZero::new(self.word(word) & mask)?));
-        // Each scan starts on a unit of `range`, so that it is not empty.
-        let below = masks(lowest..range.start + 1).rev().find_map(members);
-        let above = masks(range.end - 1..highest).find_map(members);
-        let start = below.map_or(lowest, |(word, bits)| {
-            (word + 1) * BITS - bits.leading_zeros() as usize
-        });
-        start..above.map_or(highest, |(word, bits)| {
-            word * BITS + bits.trailing_zeros() as usize
+    /// The last unit of `range` that is in the set. O(the distance to it, in words).
+    pub(super) fn last(&self, range: Range<usize>) -> Option<usize> {
+        masks(range).rev().find_map(|(word, mask)| {
+            Some(word * BITS + (mask & self.word(word)).checked_ilog2()? as usize)
         })
     }
 
@@ -148,27 +139,32 @@ impl Taken {
     }
 }
 
-/// Flips the bits of `mask`, moved up to bit `start`. It works on two words, so that straddling them
-/// costs no branch.
+/// Flips up to `BITS` bits from `start`. It works on two words, so that straddling them costs no
+/// branch.
 #[inline(always)]
-fn flip_window<const IF_SET: bool>(table: &mut [Word], start: usize, mask: Word) -> bool {
-    let low = mask << (start % BITS);
-    let high = mask.rotate_left(start as u32) ^ low;
+fn flip_window<const IF_SET: bool>(table: &mut [Word], start: usize, len: usize) -> bool {
+    let mask: u64 = ((1 << len) - 1) << (start % BITS);
     let words = &mut table[start / BITS..start / BITS + 2];
-    if IF_SET && low & !words[0] | high & !words[1] != 0 {
+    let flipped = (u64::from(words[0]) | u64::from(words[1]) << BITS) ^ mask;
+    if IF_SET && flipped & mask != 0 {
         return false;
     }
-    words[0] ^= low;
-    words[1] ^= high;
+    (words[0], words[1]) = (flipped as Word, (flipped >> BITS) as Word);
     true
 }
 
+/// Flips more than `BITS` bits.
 #[inline(never)]
 fn flip_many<const IF_SET: bool>(table: &mut [Word], bits: Range<usize>) -> bool {
-    if IF_SET && masks(bits.clone()).any(|(word, mask)| mask & !table[word] != 0) {
+    let [(first, from), (last, up_to)] = ends(bits);
+    let unset = from & !table[first] | up_to & !table[last];
+    let between = &mut table[first + 1..last];
+    if IF_SET && (unset != 0 || between.iter().any(|&word| word != Word::MAX)) {
         return false;
     }
-    masks(bits).for_each(|(word, mask)| table[word] ^= mask);
+    between.fill(if IF_SET { 0 } else { Word::MAX });
+    table[first] ^= from;
+    table[last] ^= up_to;
     true
 }
 

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::aligned::Grid;
 use super::crowding::Crowding;
-use super::recent::{self, Recent};
+use super::recent::Recent;
 use super::space::Space;
 use super::survey::{LONGEST_SCAN, Survey};
 use super::table::heap_grants;
@@ -13,12 +13,12 @@ use super::taken::Taken;
 /// Leaves room to add two positions, or to round one up.
 const MAX_CAPACITY: usize = isize::MAX as usize;
 
-/// The tables take up to 2.7 bits for each unit reserved. To stay within 3 for each unit of
+/// The tables take up to 2.8 bits for each unit reserved. To stay within 3 for each unit of
 /// capacity, growth reserves one unit more for this many.
-const SPARE_ONE_IN: usize = 16;
+const SPARE_ONE_IN: usize = 20;
 
 /// Likewise, shrinking makes new tables once the old have one unit more for this many.
-const EXCESS_ONE_IN: usize = 10;
+const EXCESS_ONE_IN: usize = 18;
 
 /// Reserves are multiples of this.
 const RESERVE_STEP: usize = 512;
@@ -214,13 +214,12 @@ impl Units {
             return self.space.insert(range);
         }
         if self.recent.covers(range.len()) {
-            let gap = self.taken.gap_around(range.clone(), recent::LONGEST);
-            let end = gap.end.min(self.capacity);
+            let gap = self.survey().gap_around(range.clone());
             if self.withdraw(gap.start..range.start) {
                 range.start = gap.start;
             }
-            if self.withdraw(range.end..end) {
-                range.end = end;
+            if self.withdraw(range.end..gap.end) {
+                range.end = gap.end;
             }
         }
         self.put_back(range);
@@ -288,6 +287,8 @@ impl Units {
 
     /// Frees each taken stretch, which leaves untouched the pages that were never used.
     pub(super) fn reset(&mut self) {
+        self.crowding = Crowding::default();
+        self.crowding.note_capacity(self.capacity);
         self.settle();
         while self.available() < self.capacity {
             let start = self.space.run_at(0).map_or(0, |run| run.end);

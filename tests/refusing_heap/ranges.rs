@@ -7,7 +7,7 @@ use crate::random::Random;
 
 fn assert_within_bound(pool: &RangePool, held_before: usize) {
     let bytes = HELD.get().wrapping_sub(held_before) + size_of::<RangePool>();
-    let capacity = pool.capacity();
+    let capacity = pool.capacity() / pool.unit();
     assert!(
         (capacity / 4..=capacity * 3 / 8 + 16 * 1024).contains(&bytes),
         "{bytes} bytes for {capacity} units"
@@ -58,6 +58,7 @@ fn nothing_else_allocates() {
             pool.resize_in_place(start..start + 1, len).ok(),
             pool.longest_free_range(),
             pool.free_ranges().next(),
+            pool.taken_ranges().next(),
         ];
         let _ = (
             pool.free(start..start + len),
@@ -104,4 +105,29 @@ fn tables_that_fit_only_one_by_one_are_refused_before_any_is_filled() {
     // There is room for the capacity, though not for any to spare.
     let mut pool = RangePool::new((3 << 20) - 1);
     assert_eq!(pool.try_grow(3 << 20), Ok(()));
+}
+
+#[test]
+fn bookkeeping_shrinks_with_the_space() {
+    let before = HELD.get();
+    for log in 9..25 {
+        let mut pool = RangePool::over(0..8 << log, 8);
+        while pool.capacity() > 4 << log {
+            pool.shrink_to(pool.capacity() - 1 - pool.capacity() / 1000)
+                .unwrap();
+            assert_within_bound(&pool, before);
+        }
+    }
+}
+
+#[test]
+fn shrinking_needs_no_memory() {
+    let mut pool = RangePool::new(100_000);
+    pool.claim(10..20).unwrap();
+    REFUSE_FROM.set(REQUESTS.get());
+    let result = pool.shrink_to(50);
+    REFUSE_FROM.set(usize::MAX);
+    assert_eq!(result, Ok(()));
+    assert!(pool.free_ranges().eq([0..10, 20..50]));
+    pool.validate();
 }

@@ -190,3 +190,23 @@ fn idle_caches_are_bounded_over_all_classes() {
         assert!(cached.iter().all(|&bytes| bytes > 8 << 10), "{cached:?}");
     });
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_vast_range_pool_costs_what_is_used() {
+    const UNITS: usize = 1 << 32;
+    measured(|grown| {
+        let mut pool = segpool::RangePool::new(UNITS);
+        let ranges = Vec::from_iter((0..10_000).map(|nth| pool.allocate(1 + nth % 1000).unwrap()));
+        for range in ranges.into_iter().step_by(2) {
+            pool.free(range).unwrap();
+        }
+        pool.claim(UNITS - 10..UNITS).unwrap();
+        pool.grow(UNITS + 1);
+        let copy = pool.clone();
+        assert!(copy.taken_ranges().eq(pool.taken_ranges()));
+        pool.reset();
+        pool.shrink_to(UNITS / 2).unwrap();
+        assert!(grown("VmHWM:") < 16 * MIB, "{}", grown("VmHWM:"));
+    });
+}

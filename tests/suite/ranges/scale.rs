@@ -82,9 +82,7 @@ fn a_huge_range_resized_in_small_steps() {
     assert_eq!(pool.longest_free_range(), Some(0..1 << 25));
 }
 
-/// It needs 1.5 GB.
 #[test]
-#[ignore]
 #[cfg(target_pointer_width = "64")]
 fn runs_too_long_for_32_bits() {
     const FAR: usize = 1 << 32;
@@ -105,9 +103,8 @@ fn runs_too_long_for_32_bits() {
 
 /// The percentage in use at the first refusal, when a range is added every `period` steps and one
 /// is replaced in each of the others.
-fn percent_filled(longest: u32, period: usize) -> usize {
-    let capacity = 6250 * (longest as usize + 1);
-    let (mut pool, mut random, mut live) = (RangePool::new(capacity), Random::new(), Vec::new());
+fn percent_filled(capacity: usize, longest: u32, period: usize, random: &mut Random) -> f64 {
+    let (mut pool, mut live) = (RangePool::new(capacity), Vec::new());
     for step in 0.. {
         if step % period != 0 {
             pool.free(live.swap_remove(random.below(live.len() as u32) as usize))
@@ -118,16 +115,56 @@ fn percent_filled(longest: u32, period: usize) -> usize {
             None => break,
         }
     }
-    100 * (capacity - pool.available()) / capacity
+    pool.validate();
+    100.0 * (capacity - pool.available()) as f64 / capacity as f64
 }
 
 #[test]
 fn churn_fills_the_space_before_the_first_refusal() {
     for period in [10, 100] {
-        let filled = [32, 1000].map(|longest| percent_filled(longest, period));
+        let filled = [32, 1000].map(|longest| {
+            percent_filled(
+                6250 * (longest as usize + 1),
+                longest,
+                period,
+                &mut Random::new(),
+            )
+        });
         assert!(
-            filled[0] >= 97 && filled[1] >= 93,
+            filled[0] >= 97.0 && filled[1] >= 93.0,
             "{filled:?} with a period of {period}"
         );
     }
+}
+
+#[test]
+fn churn_fills_a_small_space_too() {
+    let mut random = Random::new();
+    for (longest, least) in [(24, 89.5), (700, 88.5), (20_000, 88.0)] {
+        let fill = |_| percent_filled(90 * longest as usize, longest, 10, &mut random);
+        let mean = (0..40).map(fill).sum::<f64>() / 40.0;
+        assert!(mean >= least, "{mean} for lengths up to {longest}");
+    }
+}
+
+#[test]
+fn queries_between_changes_among_many_holes() {
+    let mut pool = misplaced_holes();
+    for start in (1..8 * HOLES).step_by(8) {
+        assert_eq!(pool.longest_free_range(), Some(start..start + 3));
+        assert_eq!(pool.taken_ranges().next(), Some(0..start));
+        pool.claim(start..start + 3).unwrap();
+    }
+}
+
+#[test]
+fn shrinking_in_small_steps_and_to_and_fro() {
+    let mut pool = misplaced_holes();
+    pool.grow(10 * HOLES);
+    for capacity in (8 * HOLES..10 * HOLES).rev() {
+        pool.shrink_to(capacity).unwrap();
+        pool.grow(capacity + 2);
+        assert_eq!(pool.shrink_to(0), Err(RangeError::AlreadyTaken { unit: 0 }));
+    }
+    assert_eq!(pool.free_ranges().count(), HOLES + 1);
 }

@@ -171,3 +171,126 @@ fn a_crowded_pool_merges_what_is_freed_and_takes_the_best_fit() {
     assert_eq!(pool.allocate(4), Some(625..629));
     pool.validate();
 }
+
+#[test]
+fn offsets_count_from_the_base_and_alignment_from_zero() {
+    let mut pool = RangePool::over(100..1000, 12);
+    assert_eq!(
+        (pool.span(), pool.unit(), pool.capacity()),
+        (100..1000, 12, 900)
+    );
+    assert_eq!(pool.allocate(13), Some(100..124));
+    assert_eq!(pool.allocate_aligned(1, 64), Some(256..268));
+    assert_eq!(pool.allocate_aligned(1, 7), Some(196..208));
+    // Every unit starts 1 past a multiple of 3.
+    assert_eq!(pool.allocate_aligned(1, 3), None);
+    assert_eq!(pool.resize_in_place(100..124, 25), Ok(100..136));
+    assert!(pool.taken_ranges().eq([100..136, 196..208, 256..268]));
+    assert_eq!(
+        format!("{pool:?}"),
+        "RangePool { base: 100, unit: 12, capacity: 900, available: 840, .. }"
+    );
+}
+
+#[test]
+fn a_space_never_reaches_past_the_capacity_that_it_was_given() {
+    let mut pool = RangePool::over(10..109, 10);
+    assert_eq!(pool.span(), 10..100);
+    pool.grow(119);
+    assert_eq!(pool.span(), 10..120);
+    pool.shrink_to(59).unwrap();
+    assert_eq!((pool.shrink_to(500), pool.span()), (Ok(()), 10..60));
+}
+
+#[test]
+fn a_space_may_end_at_the_last_offset() {
+    const MAX: usize = usize::MAX;
+    let mut pool = RangePool::over(MAX - 64..MAX, 16);
+    assert_eq!(
+        (pool.allocate(MAX), pool.allocate_aligned(1, 16)),
+        (None, None)
+    );
+    assert_eq!(pool.allocate(49), Some(MAX - 64..MAX));
+    assert!(pool.resize_in_place(MAX - 64..MAX, 65).is_err());
+    assert_eq!(
+        pool.try_grow(80),
+        Err(RangeError::CapacityTooLarge { capacity: 80 })
+    );
+    pool.free(MAX - 16..MAX).unwrap();
+    assert_eq!(pool.longest_free_range(), Some(MAX - 16..MAX));
+
+    let mut all = RangePool::over(0..MAX, MAX / 3);
+    assert_eq!(
+        (all.available(), all.allocate(MAX - 1)),
+        (MAX, Some(0..MAX))
+    );
+}
+
+#[test]
+fn each_error_about_offsets_names_its_cause() {
+    let mut pool = RangePool::over(1000..2000, 100);
+    pool.claim(1500..1700).unwrap();
+    let errors = [
+        RangePool::try_over(0..100, 0).map(drop),
+        RangePool::try_over(Range { start: 9, end: 5 }, 1).map(drop),
+        pool.claim(900..1100),
+        pool.free(1500..1650),
+        pool.shrink_to(600),
+    ];
+    assert_eq!(
+        errors.map(|error| error.unwrap_err().to_string()),
+        [
+            "a unit cannot have a length of 0",
+            "the range 9..5 is reversed",
+            "the range is out of bounds: it starts at 900 and the space at 1000",
+            "offset 1650 is not on a boundary between units of 100",
+            "unit 1600 is already taken",
+        ]
+    );
+    assert!(pool.free_ranges().eq([1000..1500, 1700..2000]));
+}
+
+#[test]
+fn the_map_is_in_offsets() {
+    let mut pool = RangePool::over(1000..1500, 10);
+    pool.claim(1050..1420).unwrap();
+    assert_eq!(
+        Vec::from_iter(pool.occupancy().to_string().lines()),
+        [
+            "   from   offsets    in use   longest  # used  + mostly  - partly  . free",
+            "   1000       400       350        50  .....###################################",
+            "   1400       100        20        80  ##........",
+            "370 of 500 offsets in use; free runs: 2",
+            "longest free run: 80; fragmentation: 38.5%",
+        ]
+    );
+}
+
+#[test]
+fn queries_join_ranges_freed_lately_to_their_neighbours() {
+    let mut pool = RangePool::new(1_000_000);
+    pool.claim(0..1_000_000).unwrap();
+    // These are too long for a list. The rest are listed, far from other free units or between them.
+    let long = [100_000..200_000, 200_900..300_000, 700_000..900_000];
+    let listed = [
+        50_000..50_005,
+        99_000..100_000,
+        200_000..200_400,
+        200_400..200_900,
+    ];
+    (long.into_iter().chain(listed)).for_each(|range| pool.free(range).unwrap());
+    let free = [50_000..50_005, 99_000..300_000, 700_000..900_000];
+    assert!(pool.free_ranges().eq(free));
+    assert_eq!(pool.longest_free_range(), Some(99_000..300_000));
+    // Looking has left the lists as they were.
+    assert_eq!(pool.allocate(400), Some(200_000..200_400));
+}
+
+#[test]
+fn a_space_for_few_ranges_takes_the_lowest_fit() {
+    let mut pool = RangePool::new(2000);
+    let ranges = [300, 200, 20, 300, 300, 300, 500].map(|len| pool.allocate(len).unwrap());
+    pool.free(ranges[0].clone()).unwrap();
+    pool.free(ranges[2].clone()).unwrap();
+    assert_eq!(pool.allocate(20), Some(0..20));
+}
