@@ -5,6 +5,7 @@ use std::env;
 fn main() {
     autocfg::rerun_path("build.rs");
     let setting = |name: &str| env::var(format!("CARGO_CFG_{name}")).unwrap_or_default();
+    let is_set = |name: &str| env::var_os(format!("CARGO_CFG_{name}")).is_some();
     let lists = |name: &str, item: &str| setting(name).split(',').any(|listed| listed == item);
     let declare = |name: &str, on: bool| {
         autocfg::emit_possibility(name);
@@ -15,10 +16,10 @@ fn main() {
     declare("segpool_asan", lists("SANITIZE", "address"));
 
     // Before Rust 1.93, thread-locals may call the global allocator. With glibc they do not, but
-    // their destructors still do if it is linked statically.
+    // their destructors still do if it is linked statically or Miri stands in for it.
     let allocation_free: bool = autocfg::new().probe_rustc_version(1, 93);
     let glibc: bool = setting("TARGET_OS") == "linux" && setting("TARGET_ENV") == "gnu";
-    let dynamic: bool = !lists("TARGET_FEATURE", "crt-static");
+    let dynamic: bool = !lists("TARGET_FEATURE", "crt-static") && !is_set("MIRI");
     declare("segpool_global_tls", allocation_free || glibc);
     declare(
         "segpool_global_tls_destructors",
@@ -32,6 +33,21 @@ fn main() {
         "segpool_shards",
         threads && (allocation_free || (glibc && dynamic)),
     );
+
+    // From that same version on, the report of a failed allocation takes the lock for backtraces.
+    declare("segpool_backtrace_hangs", allocation_free);
+
+    // Whether a thread-local with no destructor lasts as long as its thread. One that is built on a
+    // pthread key does not. Only a compiler that shows its unstable settings tells which it is.
+    let native_tls: bool = if is_set("RELOCATION_MODEL") {
+        is_set("TARGET_THREAD_LOCAL")
+    } else {
+        matches!(
+            (&*setting("TARGET_OS"), &*setting("TARGET_ENV")),
+            ("linux", "gnu" | "musl") | ("macos" | "freebsd", _) | ("windows", "msvc")
+        )
+    };
+    declare("segpool_native_tls", native_tls);
 
     // Not every target that calls itself unix has `pthread_atfork`.
     const FORKING: [&str; 9] = [

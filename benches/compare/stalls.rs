@@ -1,10 +1,11 @@
-//! The work that 1,000,000 frees in random order leave for the next call.
+//! The work that 1,000,000 frees, in random order unless they are an eviction, leave for the next call.
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::hint::black_box;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use segpool::{Pool, SingletonBox, SingletonPool};
+use segpool::{Pool, SingletonBox, SingletonPool, TwoLevelAllocator};
 
 use crate::options::Options;
 use crate::random::Random;
@@ -26,9 +27,11 @@ enum Scenario {
     /// Runs of 1 to 32 chunks, of which so many are kept, and the next call.
     Runs(u32, fn(&mut Pool)),
     Boxes(fn(&SingletonPool)),
+    /// All but one node in 100 are freed, and the slowest of many calls for another size counts.
+    Eviction,
 }
 
-use Scenario::{Boxes, Runs};
+use Scenario::{Boxes, Eviction, Runs};
 
 fn taken(run: Option<NonNull<u8>>) {
     black_box(run).expect("memory");
@@ -42,7 +45,7 @@ fn refused_run(pool: &mut Pool) {
     assert!(pool.malloc_run_within_capacity(LONG).is_none());
 }
 
-const SCENARIOS: [(&str, Scenario); 11] = [
+const SCENARIOS: [(&str, Scenario); 12] = [
     (
         "`free_run`, then a run of 2",
         Runs(KEPT, |pool| taken(pool.malloc_run(2))),
@@ -84,6 +87,10 @@ const SCENARIOS: [(&str, Scenario); 11] = [
         "`SingletonBox` drops, then `stats`",
         Boxes(|pool| _ = black_box(pool.stats())),
     ),
+    (
+        "`TwoLevelAllocator` evicts, then the slowest of 100,000 smaller nodes",
+        Eviction,
+    ),
 ];
 
 /// `FREES` and `kept` more of what `take` returns, shuffled.
@@ -91,6 +98,33 @@ fn shuffled<T>(kept: u32, mut take: impl FnMut() -> T) -> Vec<T> {
     let mut taken: Vec<Option<T>> = (0..FREES + kept).map(|_| Some(take())).collect();
     let order = permutation(FREES + kept, Order::Random).into_iter();
     order.filter_map(|at| taken[at as usize].take()).collect()
+}
+
+fn eviction_times() -> [Duration; 2] {
+    let heap: TwoLevelAllocator = TwoLevelAllocator::new();
+    let (old, new) = (Layout::new::<[u64; 12]>(), Layout::new::<[u64; 3]>());
+    let take = |layout: Layout| {
+        // SAFETY: the size is not 0.
+        let node = NonNull::new(unsafe { heap.alloc(layout) }).expect("memory");
+        // SAFETY: it has just been taken.
+        unsafe { node.write(1) };
+        (node, layout)
+    };
+    // SAFETY: each node is freed once.
+    let free =
+        |&(node, layout): &(NonNull<u8>, Layout)| unsafe { heap.dealloc(node.as_ptr(), layout) };
+    let nodes = Vec::from_iter((0..FREES / 99 * 100).map(|_| take(old)));
+    let frees = timed(|| {
+        nodes
+            .chunks(100)
+            .flat_map(|hundred| &hundred[1..])
+            .for_each(free)
+    });
+    let mut later = Vec::with_capacity(100_000);
+    let slowest = (0..100_000).map(|_| timed(|| later.push(take(new)))).max();
+    nodes.iter().step_by(100).chain(&later).for_each(free);
+    heap.release_memory();
+    [frees, slowest.unwrap_or_default()]
 }
 
 impl Scenario {
@@ -114,6 +148,7 @@ impl Scenario {
                 let frees = timed(|| runs[kept as usize..].iter().for_each(free));
                 [frees, timed(|| next(&mut pool))]
             }
+            Eviction => eviction_times(),
             Boxes(next) => {
                 let pool: SingletonPool = SingletonPool::new(32);
                 let mut boxes = shuffled(KEPT, || SingletonBox::new_in([1u64; 4], &pool));

@@ -11,6 +11,9 @@ use core::ptr::NonNull;
 /// that pool's, made under its lock.
 pub type OomHandler = fn(Layout) -> bool;
 
+/// The alignment of the request by which an allocator finds out whether it is the global one.
+pub(super) const PROBE_ALIGN: usize = 256;
+
 /// What serves a layout.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Route {
@@ -27,7 +30,7 @@ pub(super) enum Route {
 #[derive(Clone, Copy)]
 pub(super) struct Allocation {
     /// It may cover no more than `layout`, as a pointer from a `Box` does. The fast paths write a
-    /// link through it and hand it out again, to which Stacked Borrows may object.
+    /// link through it and hand it out again, to which Stacked Borrows objects.
     pub(super) start: NonNull<u8>,
     pub(super) layout: Layout,
     pub(super) route: Route,
@@ -109,6 +112,16 @@ pub(super) unsafe trait Backend {
     /// # Safety
     /// As for `give` if it succeeds. The new size is not 0, and `change` is what the router found.
     unsafe fn resize(&self, allocation: Allocation, new: Layout, change: Change) -> Resized;
+
+    /// The block's own pointer to a live allocation, if it can tell without waiting for user code.
+    #[cfg(feature = "allocator-api2")]
+    fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>>;
+
+    /// Whether this request, which is aligned to `PROBE_ALIGN`, is only a probe.
+    #[inline(always)]
+    fn is_probed(&self) -> bool {
+        false
+    }
 
     /// Returns what it can to the first level, and says whether asking again is worth it.
     fn make_room(&self) -> bool {

@@ -10,6 +10,10 @@ use super::owned_heap::OwnedHeap;
 #[cfg(feature = "std")]
 use super::panic_memory::PanicMemory;
 use super::trait_impls::{impl_allocator, impl_global_alloc};
+#[cfg(target_has_atomic = "ptr")]
+use super::waiting_frees::WaitingFrees;
+#[cfg(all(feature = "std", segpool_global_tls))]
+use super::{global_probe, panic_memory::give_up};
 use crate::abort::without_unwinding;
 use crate::error::or_panic;
 use crate::shared::Locked;
@@ -28,6 +32,8 @@ use crate::{Heap, Lock, NullLock, Occupancy, OutOfMemory, PodPtr, Stats, UserAll
 ///
 /// A [fixed](UserAllocator::fixed_room) first level, such as a [`Buffer`](crate::Buffer), is carved
 /// directly instead, with no classes and no records, so that it can be filled.
+///
+/// A free never waits for long: if the lock stays busy, the memory is left for the next call to free.
 ///
 /// By default it has no lock, and is lent to collections on one thread:
 ///
@@ -63,6 +69,9 @@ pub struct OwnedTwoLevelAllocator<A: UserAllocator = Heap, L = NullLock> {
     /// It lies outside `heap` because a panic in the first level needs it too.
     #[cfg(feature = "std")]
     panic_memory: PanicMemory,
+    /// Invariant: they are this allocator's.
+    #[cfg(target_has_atomic = "ptr")]
+    waiting: WaitingFrees,
 }
 
 #[cfg(feature = "alloc")]
@@ -90,13 +99,68 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
             ))),
             #[cfg(feature = "std")]
             panic_memory: PanicMemory::new(),
+            #[cfg(target_has_atomic = "ptr")]
+            waiting: WaitingFrees::new(),
         }
     }
 
     /// `None` if the call comes from inside another, by way of the first level or a panic.
     #[inline(always)]
     fn with<R>(&self, action: impl FnOnce(&mut OwnedHeap<A>) -> R) -> Option<R> {
-        self.heap.unless_held_here(action)
+        self.heap.unless_held_here(
+            #[inline(always)]
+            // SAFETY: the heap is ours.
+            |heap| action(unsafe { self.caught_up(heap) }),
+        )
+    }
+
+    /// `heap`, once it has the frees that were waiting for the lock.
+    ///
+    /// # Safety
+    /// It is this allocator's own.
+    #[inline(always)]
+    unsafe fn caught_up<'h>(&self, heap: &'h mut OwnedHeap<A>) -> &'h mut OwnedHeap<A> {
+        #[cfg(target_has_atomic = "ptr")]
+        if !L::MASKS_INTERRUPTS && !self.waiting.is_empty() {
+            // SAFETY: the same contract.
+            unsafe { self.free_waiting(heap) };
+        }
+        heap
+    }
+
+    /// # Safety
+    /// As for `caught_up`.
+    #[cfg(target_has_atomic = "ptr")]
+    #[cold]
+    #[inline(never)]
+    unsafe fn free_waiting(&self, heap: &mut OwnedHeap<A>) {
+        for (start, layout) in self.waiting.drain() {
+            let route = self.route(layout);
+            // SAFETY: the invariant on `waiting`. Nothing here tells layouts apart by less than a word.
+            unsafe {
+                self.free_to(
+                    heap,
+                    Allocation {
+                        start,
+                        layout,
+                        route,
+                    },
+                )
+            };
+        }
+    }
+
+    /// # Safety
+    /// As for `caught_up` and `Backend::give`.
+    #[inline(always)]
+    unsafe fn free_to(&self, heap: &mut OwnedHeap<A>, allocation: Allocation) {
+        #[cfg(feature = "std")]
+        if self.is_panic_memory(allocation) {
+            // SAFETY: the caller's promise.
+            return self.with_panic_memory(move |memory| unsafe { memory.give(allocation.start) });
+        }
+        // SAFETY: the caller's promise.
+        unsafe { heap.give(allocation) }
     }
 
     fn manage<R>(&self, action: impl FnOnce(&mut OwnedHeap<A>) -> R) -> R {
@@ -111,7 +175,7 @@ impl<A: UserAllocator, L: Lock> OwnedTwoLevelAllocator<A, L> {
     #[cold]
     #[inline(never)]
     fn with_panic_memory<R>(&self, action: impl Fn(&PanicMemory) -> R) -> R {
-        self.with(|_| action(&self.panic_memory))
+        (self.heap.unless_held_here(|_| action(&self.panic_memory)))
             .unwrap_or_else(|| action(&self.panic_memory))
     }
 
@@ -233,16 +297,50 @@ unsafe impl<A: UserAllocator, L: Lock> Backend for OwnedTwoLevelAllocator<A, L> 
         self.with(|heap| unsafe { heap.take(route, layout) })?
     }
 
+    unsafe fn take_zeroed(&self, layout: Layout) -> Option<NonNull<u8>> {
+        self.with(|heap| heap.take_zeroed(layout))?
+    }
+
     #[inline(always)]
     unsafe fn give(&self, allocation: Allocation) {
-        #[cfg(feature = "std")]
-        if self.is_panic_memory(allocation) {
-            // SAFETY: the caller's promise.
-            return self.with_panic_memory(move |memory| unsafe { memory.give(allocation.start) });
+        #[cfg(target_has_atomic = "ptr")]
+        if !L::MASKS_INTERRUPTS {
+            let freed = self.heap.unless_busy(
+                #[inline(always)]
+                |heap| {
+                    // SAFETY: the heap is ours.
+                    let heap = unsafe { self.caught_up(heap) };
+                    // SAFETY: the caller's promise.
+                    unsafe { self.free_to(heap, allocation) }
+                },
+            );
+            if freed.is_none() {
+                // SAFETY: the caller's promise, and all our allocations are whole, aligned words.
+                unsafe { self.waiting.push(allocation.start, allocation.layout) };
+            }
+            return;
         }
         // From inside another call it stays in use until the allocator is dropped.
         // SAFETY: the caller's promise.
-        self.with(|heap| unsafe { heap.give(allocation) });
+        self.with(|heap| unsafe { self.free_to(heap, allocation) });
+    }
+
+    #[cfg(feature = "allocator-api2")]
+    fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
+        let look_up = |heap: &mut OwnedHeap<A>| {
+            #[cfg(feature = "std")]
+            if self.is_panic_memory(allocation) {
+                return None;
+            }
+            heap.widen(allocation)
+        };
+        (!self.heap.is_held_here()).then(|| self.heap.unless_busy(look_up))??
+    }
+
+    #[cfg(all(feature = "std", segpool_global_tls))]
+    #[inline(always)]
+    fn is_probed(&self) -> bool {
+        global_probe::note_arrival(&self.panic_memory)
     }
 
     #[inline]
@@ -270,10 +368,12 @@ unsafe impl<A: UserAllocator, L: Lock> Backend for OwnedTwoLevelAllocator<A, L> 
 
     #[cfg(all(feature = "std", segpool_global_tls))]
     fn last_resort(&self, layout: Layout) -> Option<NonNull<u8>> {
-        // If this is the global allocator, a request to that comes back here from inside.
-        let global = || self.with(|_| self.panic_memory.serves_the_global_allocator());
-        (std::thread::panicking() && global() != Some(false))
+        // A panic in the first level is served too, so that it is heard before the abort.
+        let served = std::thread::panicking()
+            && (self.heap.is_held_here() || global_probe::is_global(&self.panic_memory));
+        served
             .then(|| self.with_panic_memory(|memory| memory.take(layout)))?
+            .or_else(|| give_up(layout, &self.panic_memory))
     }
 }
 

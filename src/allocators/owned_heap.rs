@@ -63,8 +63,26 @@ impl<A: UserAllocator> OwnedHeap<A> {
             return unsafe { fixed.take(layout, &mut supply.source) };
         }
         match route {
-            Route::Class(class) => self.pools.take(class),
+            Route::Class(class) => self.pools.take_and_sweep(class),
             _ => self.pools.malloc_large(layout),
+        }
+    }
+
+    pub(super) fn take_zeroed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        if self.is_fixed() {
+            return None;
+        }
+        self.pools.share_if_due();
+        // SAFETY: nothing is replaced.
+        unsafe { self.pools.supply_mut() }.malloc_large_zeroed(layout)
+    }
+
+    #[cfg(feature = "allocator-api2")]
+    pub(super) fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
+        match allocation.route {
+            _ if self.is_fixed() => self.fixed.own_pointer(allocation.start),
+            Route::Class(class) => Some(self.pools.own_pointer(class, allocation.start)),
+            _ => None,
         }
     }
 

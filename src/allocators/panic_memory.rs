@@ -1,7 +1,7 @@
 //! Memory for a panic that the global allocator cannot serve.
 //!
-//! While `std` prints a backtrace it holds a lock that its report of a failed allocation waits for.
-//! So a global allocator that refuses a panicking thread can hang the program.
+//! While `std` prints a backtrace it holds a lock that, since Rust 1.93, its report of a failed
+//! allocation waits for. So a global allocator that refuses a panicking thread can hang the program.
 
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -38,12 +38,11 @@ impl PanicMemory {
     }
 
     pub(super) fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
-        let start = self.lent.with(|lent| {
+        self.lent.with(|lent| {
             let start = lent.malloc(layout, &mut GlobalSource::new(&System));
             self.in_use.store(lent.count() > 0, Relaxed);
             start
-        });
-        start.or_else(|| give_up(layout))
+        })
     }
 
     /// Whether `take` returned `start` for `layout`.
@@ -60,19 +59,6 @@ impl PanicMemory {
             self.in_use.store(lent.count() > 0, Relaxed);
         });
     }
-
-    /// Whether a request to the global allocator ends in `take`.
-    pub(super) fn serves_the_global_allocator(&self) -> bool {
-        const PROBE: Layout = Layout::new::<u8>();
-        // SAFETY: the size is not 0.
-        let probe = core::hint::black_box(unsafe { alloc::alloc::alloc(PROBE) });
-        NonNull::new(probe).is_some_and(|start| {
-            let ours = self.owns(start, PROBE);
-            // SAFETY: it has just been allocated.
-            unsafe { alloc::alloc::dealloc(probe, PROBE) };
-            ours
-        })
-    }
 }
 
 impl Drop for PanicMemory {
@@ -86,12 +72,16 @@ impl Drop for PanicMemory {
     }
 }
 
-/// The answer when `System` has refused too: failure, or the end of the process if the request
-/// could be a backtrace's.
-#[cfg_attr(not(unix), expect(unused_variables))]
-pub(super) fn give_up(layout: Layout) -> Option<NonNull<u8>> {
-    #[cfg(unix)]
-    if std::thread::panicking() && layout.pad_to_align().size() < 1 << 30 && backtraces_are_on() {
+/// The answer when `System` has refused too: failure, or the end of the process if the request could
+/// be a backtrace's. Only the global allocator gets those; `identity` is as for `global_probe`.
+#[cfg_attr(not(all(unix, segpool_backtrace_hangs)), expect(unused_variables))]
+pub(super) fn give_up<T>(layout: Layout, identity: &T) -> Option<NonNull<u8>> {
+    #[cfg(all(unix, segpool_backtrace_hangs))]
+    if std::thread::panicking()
+        && layout.pad_to_align().size() < 1 << 30
+        && backtraces_are_on()
+        && super::global_probe::is_global(identity)
+    {
         crate::abort::stop(format_args!(
             "memory allocation of {} bytes failed while panicking",
             layout.size()
@@ -101,7 +91,7 @@ pub(super) fn give_up(layout: Layout) -> Option<NonNull<u8>> {
 }
 
 /// Like `std::env::var`, this reads `RUST_BACKTRACE`, but it needs no memory.
-#[cfg(unix)]
+#[cfg(all(unix, segpool_backtrace_hangs))]
 fn backtraces_are_on() -> bool {
     // SAFETY: the name is a C string, and changing the environment meanwhile would be unsafe.
     let value = unsafe { libc::getenv(c"RUST_BACKTRACE".as_ptr()) };

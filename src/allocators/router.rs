@@ -6,7 +6,7 @@
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
 
-use super::backend::{Allocation, Backend, Change, Resized, Route};
+use super::backend::{Allocation, Backend, Change, PROBE_ALIGN, Resized, Route};
 use crate::abort::without_unwinding;
 
 /// With caches, only a hit in the cache is inlined into the caller.
@@ -31,6 +31,9 @@ pub(super) fn allocate<B: Backend>(backend: &B, layout: Layout) -> Option<NonNul
 fn allocate_uncached(backend: &impl Backend, layout: Layout) -> Option<NonNull<u8>> {
     if layout.size() == 0 {
         return NonNull::new(ptr::without_provenance_mut(layout.align()));
+    }
+    if layout.align() == PROBE_ALIGN && backend.is_probed() {
+        return None;
     }
     // SAFETY: the size is not 0, and the route is the layout's.
     without_unwinding(
@@ -97,6 +100,22 @@ fn describe(backend: &impl Backend, start: NonNull<u8>, layout: Layout) -> Alloc
         layout,
         route: backend.route(layout),
     }
+}
+
+/// The pointer through which the `Allocator` trait takes `start` back. One from a `Box` covers only
+/// the value, so for Miri's sake it is the block's own. `GlobalAlloc` must not do this: std's `Box` is
+/// still protected during its free, and allows no other pointer.
+#[cfg(feature = "allocator-api2")]
+#[inline(always)]
+pub(super) fn handed_back(
+    backend: &impl Backend,
+    start: NonNull<u8>,
+    layout: Layout,
+) -> NonNull<u8> {
+    if !cfg!(miri) || layout.size() == 0 {
+        return start;
+    }
+    without_unwinding(|| backend.widen(describe(backend, start, layout))).unwrap_or(start)
 }
 
 /// # Safety

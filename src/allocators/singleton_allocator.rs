@@ -38,6 +38,10 @@ unsafe impl<R: RunSource> Backend for ThroughRuns<R> {
         unsafe { self.0.give(allocation.start, allocation.layout.size()) }
     }
 
+    fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
+        self.0.own_pointer(allocation.start)
+    }
+
     #[inline]
     unsafe fn resize(&self, allocation: Allocation, new: Layout, _: Change) -> Resized {
         // SAFETY: the caller's promise.

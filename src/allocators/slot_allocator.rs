@@ -26,6 +26,14 @@ unsafe impl<T, const BLOCK_SIZE: usize, A: UserAllocator> Backend for MemoryPool
         }
     }
 
+    unsafe fn take_zeroed(&self, layout: Layout) -> Option<NonNull<u8>> {
+        self.source().malloc_large_zeroed(layout)
+    }
+
+    fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
+        (allocation.route != Route::FirstLevel).then(|| self.own_pointer(allocation.start))
+    }
+
     #[inline]
     unsafe fn give(&self, allocation: Allocation) {
         match allocation.route {

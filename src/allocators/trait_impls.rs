@@ -73,12 +73,14 @@ macro_rules! impl_allocator {
 
                 #[inline]
                 unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
+                    let start = router::handed_back({ let $this = self; $backend }, start, layout);
                     // SAFETY: the caller's promise.
                     unsafe { router::deallocate({ let $this = self; $backend }, start, layout) }
                 }
 
                 #[inline]
                 unsafe fn grow(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Granted {
+                    let start = router::handed_back({ let $this = self; $backend }, start, old);
                     // SAFETY: the caller's promise.
                     granted(unsafe { router::reallocate({ let $this = self; $backend }, start, old, new) }, new)
                 }
@@ -94,6 +96,7 @@ macro_rules! impl_allocator {
 
                 #[inline]
                 unsafe fn shrink(&self, start: NonNull<u8>, old: Layout, new: Layout) -> Granted {
+                    let start = router::handed_back({ let $this = self; $backend }, start, old);
                     // SAFETY: the caller's promise.
                     granted(unsafe { router::reallocate({ let $this = self; $backend }, start, old, new) }, new)
                 }

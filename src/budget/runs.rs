@@ -61,6 +61,11 @@ unsafe impl RunSource for Account<Memory> {
         self.memory().pool.stride()
     }
 
+    #[cfg(feature = "allocator-api2")]
+    fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>> {
+        self.memory().pool.own_pointer(chunk)
+    }
+
     #[inline]
     fn take(&self, layout: Layout) -> Granted {
         self.paying(self.cost_of(layout.size()), || {

@@ -34,6 +34,11 @@ impl<A: UserAllocator> SharedSource<A> {
         self.large.malloc(layout, &mut self.source)
     }
 
+    /// Like `malloc_large`, but `None` unless the source has zeroed memory to give.
+    pub(crate) fn malloc_large_zeroed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        self.large.malloc_prezeroed(layout, &mut self.source)
+    }
+
     /// # Safety
     /// `start` came from `malloc_large` and is not used again.
     pub(crate) unsafe fn free_large(&mut self, start: NonNull<u8>) {

@@ -48,6 +48,10 @@ pub unsafe trait RunSource {
     /// As for `give`, if it succeeds.
     unsafe fn realloc(&self, first: NonNull<u8>, bytes: usize, new: Layout) -> Granted;
 
+    /// `chunk` with the provenance of its block, unless the lock is busy.
+    #[cfg(feature = "allocator-api2")]
+    fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>>;
+
     /// How many bytes a buffer of `capacity` should add when it is full.
     #[inline]
     fn growth_step(&self, capacity: usize) -> usize {

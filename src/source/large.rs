@@ -90,6 +90,17 @@ impl LargeSet {
         Some(start)
     }
 
+    /// Like `malloc`, by way of `UserAllocator::malloc_prezeroed`.
+    pub(crate) fn malloc_prezeroed(
+        &mut self,
+        layout: Layout,
+        source: &mut impl UserAllocator,
+    ) -> Option<NonNull<u8>> {
+        let outer: Layout = outer_layout(layout)?;
+        // SAFETY: the source has just given it.
+        (source.malloc_prezeroed(outer)).inspect(|&start| unsafe { self.remember(start, outer) })
+    }
+
     /// # Safety
     /// `start` is one of this set's allocations and is not used again.
     pub(crate) unsafe fn free(&mut self, start: NonNull<u8>, source: &mut impl UserAllocator) {

@@ -65,6 +65,12 @@ unsafe impl<A: UserAllocator> UserAllocator for LimitedSource<A> {
             .inspect(|_| self.meter.exchange(0, layout.size()))
     }
 
+    fn malloc_prezeroed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        (layout.size() <= self.room())
+            .then(|| self.source.malloc_prezeroed(layout))?
+            .inspect(|_| self.meter.exchange(0, layout.size()))
+    }
+
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
         self.meter.exchange(layout.size(), 0);
         // SAFETY: the caller's promise.

@@ -38,6 +38,7 @@ use core::ptr::{self, NonNull};
 /// A block fits its layout and belongs to the caller until it is freed or the source is dropped.
 /// It stays valid when the source moves. The source never calls the pool it serves.
 /// [`fixed_room`](Self::fixed_room) is always `Some` or always `None`.
+// A block from `malloc_prezeroed` is as one from `malloc`, and all zeroes.
 #[doc(alias = "user_allocator")]
 pub unsafe trait UserAllocator {
     /// Supplies a block, or refuses with `None`. A pool never asks for 0 bytes.
@@ -91,6 +92,13 @@ pub unsafe trait UserAllocator {
         None
     }
 
+    /// A block of zeroes, from a source that may have one without writing them. It is not API.
+    #[doc(hidden)]
+    #[inline]
+    fn malloc_prezeroed(&mut self, _: Layout) -> Option<NonNull<u8>> {
+        None
+    }
+
     /// Whether chunks may hold data that Valgrind should let users read. It is not API.
     #[doc(hidden)]
     #[inline]
@@ -122,6 +130,10 @@ pub(super) unsafe fn realloc_by_copy(
 unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
         (**self).malloc(layout)
+    }
+
+    fn malloc_prezeroed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        (**self).malloc_prezeroed(layout)
     }
 
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
@@ -171,6 +183,12 @@ unsafe impl UserAllocator for Heap {
         }
         // SAFETY: the size is not 0.
         NonNull::new(unsafe { alloc::alloc::alloc(layout) })
+    }
+
+    #[inline]
+    fn malloc_prezeroed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the size is not 0.
+        (layout.size() > 0).then(|| NonNull::new(unsafe { alloc::alloc::alloc_zeroed(layout) }))?
     }
 
     #[inline]
@@ -249,6 +267,12 @@ unsafe impl<G: GlobalAlloc> UserAllocator for GlobalSource<'_, G> {
         }
         // SAFETY: the size is not 0.
         NonNull::new(unsafe { self.0.alloc(layout) })
+    }
+
+    #[inline]
+    fn malloc_prezeroed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the size is not 0.
+        (layout.size() > 0).then(|| NonNull::new(unsafe { self.0.alloc_zeroed(layout) }))?
     }
 
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {

@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use super::slice_headers::Slices;
 use super::slots::{Kind, Slots};
+use crate::abort::without_unwinding;
 use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
 use crate::source::LimitedSource;
 use crate::{PodPtr, PoolConfig, Stats, UserAllocator};
@@ -93,13 +94,21 @@ impl<A: UserAllocator> Drop for SlotPool<A> {
         if self.slots.is_interrupted() || self.source.try_borrow_mut().is_err() {
             return;
         }
-        // SAFETY: it is not used again.
-        let mut shared: SharedSource<A> =
-            unsafe { ManuallyDrop::take(&mut self.source) }.into_inner();
-        let mut pool: RefMut<'_, ChunkPool> = self.slots.pool();
-        // SAFETY: the invariant on `slots`.
-        let mut pool = unsafe { pool.with_source(&mut shared.source) };
-        // SAFETY: every box borrows the pool, so none is left.
-        unsafe { pool.dispose() }
+        let kind: Kind = self.slots.kind();
+        let mut dispose = || {
+            // SAFETY: it is not used again.
+            let mut shared: SharedSource<A> =
+                unsafe { ManuallyDrop::take(&mut self.source) }.into_inner();
+            let mut pool: RefMut<'_, ChunkPool> = self.slots.pool();
+            // SAFETY: the invariant on `slots`.
+            let mut pool = unsafe { pool.with_source(&mut shared.source) };
+            // SAFETY: every box borrows the pool, so none is left.
+            unsafe { pool.dispose() }
+        };
+        match kind {
+            // It is an `Allocator`, whose drop must not unwind.
+            Kind::MemoryPool => without_unwinding(dispose),
+            Kind::ObjectPool => dispose(),
+        }
     }
 }

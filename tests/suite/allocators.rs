@@ -382,3 +382,16 @@ fn threads_cache_a_bounded_amount_of_a_large_class_after_a_refill() {
         FastPoolAllocator.release_memory();
     });
 }
+
+#[test]
+fn threads_that_have_been_joined_keep_nothing() {
+    fn test<A: ProcessWide>() {
+        for _ in 0..scaled(200) {
+            thread::spawn(|| drop(Box::new_in([1u8; 32], A::default())))
+                .join()
+                .unwrap();
+        }
+        assert_eq!(A::stats().bytes_in_use, 0);
+    }
+    for_each_allocator!(test);
+}

@@ -6,6 +6,8 @@ mod model;
 mod random;
 
 #[cfg(feature = "allocator-api2")]
+mod aliasing;
+#[cfg(feature = "allocator-api2")]
 mod allocators;
 mod boost_oracle;
 mod budget;
@@ -18,6 +20,7 @@ mod misuse;
 mod object_pool;
 mod occupancy;
 mod out_of_memory;
+mod owned_waiting;
 mod plain_runs;
 mod pool_limits;
 mod pool_scale;

@@ -9,7 +9,10 @@ use std::ptr::NonNull;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use segpool::{FastPoolAllocator, OwnedTwoLevelAllocator, PoolAllocator};
+use segpool::{
+    Buffer, DefaultLock, FastPoolAllocator, GlobalSource, MemoryPool, OwnedTwoLevelAllocator,
+    PoolAllocator, PoolConfig, SingletonBox, SingletonPool,
+};
 
 use crate::child::{in_children, passes_in_children};
 use crate::heap::{ALL, FIXED, Heap, Hooked, OWNED, TWO_LEVEL, in_the_source};
@@ -20,6 +23,12 @@ const LARGE: Layout = Layout::new::<[u64; 1000]>();
 /// Makes the global allocator, whichever it is, refuse before long.
 fn limit_memory() {
     OWNED.set_byte_limit(OWNED.stats().bytes_held + (256 << 10));
+    if std::env::var("CHILD_HEAP").unwrap() == "TwoLevel" {
+        limit_the_process();
+    }
+}
+
+fn limit_the_process() {
     let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: libc::rlim_t = statm.split(' ').nth(5).unwrap().parse().unwrap();
     let bytes = pages * 4096 + (1 << 20);
@@ -27,10 +36,8 @@ fn limit_memory() {
         rlim_cur: bytes,
         rlim_max: bytes,
     };
-    if std::env::var("CHILD_HEAP").unwrap() == "TwoLevel" {
-        // SAFETY: it reads the struct.
-        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }, 0);
-    }
+    // SAFETY: it reads the struct.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }, 0);
 }
 
 /// ASan's own allocator cannot live under a limit on the process.
@@ -167,6 +174,69 @@ fn dropping_an_allocator_does_not_unwind() {
     in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.aborts("the source gives way"));
 }
 
+/// `used` makes a pool that has a block.
+fn dropping_aborts<P>(used: fn() -> P) {
+    let body = || {
+        let _ = catch_unwind(|| {
+            let _pool = used();
+            in_the_source(|| panic!("the source gives way"));
+        });
+    };
+    in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.aborts("the source gives way"));
+}
+
+fn used_singleton_pool() -> SingletonPool<Hooked> {
+    let pool = SingletonPool::with_allocator(PoolConfig::new(16), Hooked);
+    pool.reserve(1);
+    pool
+}
+
+#[test]
+fn dropping_a_singleton_pool_does_not_unwind() {
+    dropping_aborts(used_singleton_pool);
+}
+
+#[test]
+#[cfg(feature = "allocator-api2")]
+fn dropping_a_singleton_allocator_does_not_unwind() {
+    dropping_aborts(|| segpool::SingletonAllocator::new(std::rc::Rc::new(used_singleton_pool())));
+}
+
+#[test]
+fn dropping_a_memory_pool_does_not_unwind() {
+    dropping_aborts(|| {
+        let pool = MemoryPool::<u64, 4096, _>::new_in(Hooked);
+        drop(pool.new_element(1));
+        pool
+    });
+}
+
+#[test]
+fn a_handler_may_exit_while_a_thread_local_has_a_box_of_a_busy_pool() {
+    type OverHeap =
+        SingletonPool<GlobalSource<'static, OwnedTwoLevelAllocator<Buffer<'static>, DefaultLock>>>;
+    static POOLS: [OverHeap; 2] =
+        [const { SingletonPool::with_allocator(PoolConfig::new(8), GlobalSource::new(&FIXED)) }; 2];
+    static BOTH_INSIDE: Barrier = Barrier::new(2);
+    thread_local!(static KEPT: Cell<Option<SingletonBox<u64, &'static OverHeap>>> = const { Cell::new(None) });
+    let body = || {
+        FIXED.set_oom_handler(Some(|_| {
+            BOTH_INSIDE.wait();
+            exit(7)
+        }));
+        std::thread::scope(|scope| {
+            let boxes = [1, 0].map(|other| SingletonBox::new_in(1, &POOLS[other]));
+            for (pool, kept) in POOLS.iter().zip(boxes) {
+                scope.spawn(move || {
+                    KEPT.set(Some(kept));
+                    pool.try_reserve(1 << 20)
+                });
+            }
+        });
+    };
+    in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.exits(7, ""));
+}
+
 #[test]
 fn running_out_of_memory_ends_with_the_message() {
     let body = || {
@@ -216,6 +286,57 @@ fn only_the_global_allocator_exceeds_its_limit_for_a_panic() {
         panic!("on purpose");
     };
     in_children(&[Heap::TwoLevel], body).for_each(|ending| ending.exits(7, "on purpose"));
+}
+
+/// Runs `action` in a destructor during a panic, and then exits with 7.
+fn while_unwinding(action: fn()) {
+    struct Acts(fn());
+    impl Drop for Acts {
+        fn drop(&mut self) {
+            self.0();
+            exit(7);
+        }
+    }
+    let _unwound = Acts(action);
+    std::panic::resume_unwind(Box::new(()));
+}
+
+#[test]
+#[cfg_attr(segpool_asan, ignore = "ASan cannot live under a limit on the process")]
+fn an_allocator_that_is_not_the_global_one_refuses_during_a_panic() {
+    let body = || {
+        while_unwinding(|| {
+            limit_the_process();
+            // SAFETY: the size is not 0.
+            let start = unsafe { TWO_LEVEL.alloc(Layout::new::<[u8; 1 << 28]>()) };
+            assert!(black_box(start).is_null());
+        });
+    };
+    in_children(&[Heap::Fixed, Heap::Owned], body).for_each(|ending| ending.exits(7, ""));
+}
+
+#[test]
+fn a_refusal_during_a_panic_does_not_wait_for_the_global_allocator() {
+    static INSIDE: Barrier = Barrier::new(2);
+    let body = || {
+        while_unwinding(|| {
+            FIXED.set_byte_limit(0);
+            std::thread::spawn(|| {
+                INSIDE.wait();
+                in_the_source(|| {
+                    INSIDE.wait();
+                    // SAFETY: it has no preconditions.
+                    unsafe { libc::pause() };
+                });
+                black_box(vec![1u8; 100_000]);
+            });
+            INSIDE.wait();
+            INSIDE.wait();
+            // SAFETY: the size is not 0.
+            assert!(unsafe { FIXED.alloc(NODE) }.is_null());
+        });
+    };
+    in_children(&[Heap::Owned], body).for_each(|ending| ending.exits(7, ""));
 }
 
 #[test]
@@ -277,7 +398,6 @@ fn an_impossible_request_fails_softly_while_unwinding() {
 #[cfg(feature = "allocator-api2")]
 fn a_source_may_exit_while_a_thread_local_collection_lives_in_its_pool() {
     use allocator_api2::vec::Vec;
-    use segpool::{PoolConfig, SingletonPool};
 
     static POOL: SingletonPool<Hooked> = SingletonPool::with_allocator(PoolConfig::new(16), Hooked);
     thread_local!(static KEPT: Vec<u8, &'static SingletonPool<Hooked>> = Vec::with_capacity_in(10, &POOL));

@@ -3,6 +3,8 @@
 use std::alloc::Layout;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Barrier, OnceLock};
+use std::time::Duration;
 
 use segpool::{FastPoolAllocator, PoolAllocator, SingletonPool};
 
@@ -23,21 +25,22 @@ fn use_every_allocator() {
     TWO_LEVEL.release_memory();
 }
 
+fn succeeds_in_a_child(work: fn(), fork: fn() -> libc::pid_t) -> bool {
+    let (child, mut status) = (fork(), 0);
+    if child == 0 {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::alarm(20) };
+        work();
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(0) };
+    }
+    // SAFETY: it writes `status`.
+    child > 0 && unsafe { libc::waitpid(child, &mut status, 0) } == child && status == 0
+}
+
 /// Has two threads repeat `work` while children of `fork` do it once each.
 fn fork_during(work: fn(), fork: fn() -> libc::pid_t) {
     let done = AtomicBool::new(false);
-    let succeeds = || {
-        let (child, mut status) = (fork(), 0);
-        if child == 0 {
-            // SAFETY: it has no preconditions.
-            unsafe { libc::alarm(20) };
-            work();
-            // SAFETY: it has no preconditions.
-            unsafe { libc::_exit(0) };
-        }
-        // SAFETY: it writes `status`.
-        child > 0 && unsafe { libc::waitpid(child, &mut status, 0) } == child && status == 0
-    };
     let all_succeeded = std::thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {
@@ -46,7 +49,7 @@ fn fork_during(work: fn(), fork: fn() -> libc::pid_t) {
                 }
             });
         }
-        let all_succeeded = (0..100).all(|_| succeeds());
+        let all_succeeded = (0..100).all(|_| succeeds_in_a_child(work, fork));
         done.store(true, Relaxed);
         all_succeeded
     });
@@ -64,17 +67,49 @@ fn the_process_wide_allocators_work_in_the_child() {
     passes_in_children(&[Heap::TwoLevel], || fork_during(use_every_allocator, fork));
 }
 
-#[test]
-fn fork_handlers_that_run_inside_ours_may_allocate() {
+/// What a fork handler that is older than ours does. It runs while ours hold the locks.
+static INSIDE_OURS: OnceLock<fn()> = OnceLock::new();
+
+#[used]
+#[unsafe(link_section = ".init_array.00200")]
+static BEFORE_OURS_ARE_INSTALLED: extern "C" fn() = {
     extern "C" fn handler() {
-        use_every_allocator();
+        INSIDE_OURS.get().inspect(|action| action());
     }
-    // Handlers installed earlier run while ours hold the locks; the global allocator is not yet ours.
-    passes_in_children(&[Heap::Owned], || {
+    extern "C" fn install() {
         // SAFETY: the handler has no preconditions.
         unsafe { libc::pthread_atfork(Some(handler), Some(handler), Some(handler)) };
-        use_every_allocator();
+    }
+    install
+};
+
+#[test]
+fn fork_handlers_that_run_inside_ours_may_allocate() {
+    passes_in_children(&[Heap::Owned], || {
+        INSIDE_OURS.set(use_every_allocator).unwrap();
         fork_during(std::thread::yield_now, fork);
+    });
+}
+
+#[test]
+#[cfg_attr(segpool_asan, ignore = "ASan's own allocator may hang after a fork")]
+fn the_first_use_of_an_allocator_may_come_during_a_fork() {
+    static FORKING: Barrier = Barrier::new(2);
+    extern "C" fn before_the_fork() {
+        FORKING.wait();
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    // The global allocator is not a process-wide one, so nothing has used those yet.
+    passes_in_children(&[Heap::Fixed; 12], || {
+        // SAFETY: the handler has no preconditions.
+        unsafe { libc::pthread_atfork(Some(before_the_fork), None, None) };
+        std::thread::spawn(|| {
+            FORKING.wait();
+            loop {
+                black_box(TWO_LEVEL.stats());
+            }
+        });
+        assert!(succeeds_in_a_child(|| _ = TWO_LEVEL.stats(), fork));
     });
 }
 

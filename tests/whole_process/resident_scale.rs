@@ -1,9 +1,10 @@
 //! Resident memory follows the live data.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::os::unix::fs::FileExt;
 use std::sync::Barrier;
 
-use segpool::FastPoolAllocator;
+use segpool::{FastPoolAllocator, OwnedTwoLevelAllocator};
 
 use crate::child::passes_in_children;
 use crate::heap::{Heap, TWO_LEVEL};
@@ -124,6 +125,91 @@ fn survivors_keep_little_more_than_their_pages() {
             "{} for {pages}",
             grown("VmRSS:")
         );
+    });
+}
+
+/// Evicts all but one node in 100 and then takes nodes of another size. Returns the most that one of
+/// those calls gave to the system, and how much they all gave.
+fn given_back_after_an_eviction(heap: &impl GlobalAlloc, later: usize) -> (usize, usize) {
+    let (old, new) = (Layout::new::<[u64; 12]>(), Layout::new::<[u64; 3]>());
+    // SAFETY: the size is not 0.
+    let nodes = Vec::from_iter((0..32 * MIB / old.size()).map(|_| unsafe { heap.alloc(old) }));
+    // SAFETY: each has just been taken.
+    nodes
+        .iter()
+        .for_each(|node| unsafe { node.write_bytes(7, old.size()) });
+    for &node in nodes.chunks(100).flat_map(|hundred| &hundred[1..]) {
+        // SAFETY: it is live.
+        unsafe { heap.dealloc(node, old) };
+    }
+    let statm = std::fs::File::open("/proc/self/statm").unwrap();
+    let resident = || {
+        let mut text = [0; 128];
+        let length = statm.read_at(&mut text, 0).unwrap();
+        let pages = std::str::from_utf8(&text[..length])
+            .unwrap()
+            .split(' ')
+            .nth(1);
+        // SAFETY: it has no preconditions.
+        pages.unwrap().parse::<usize>().unwrap()
+            * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize
+    };
+    let (mut before, mut most, mut all) = (resident(), 0, 0);
+    for _ in 0..later {
+        // SAFETY: the size is not 0.
+        assert!(!unsafe { heap.alloc(new) }.is_null());
+        let given = std::mem::replace(&mut before, resident()).saturating_sub(before);
+        (most, all) = (most.max(given), all + given);
+    }
+    for node in nodes.iter().step_by(100) {
+        // SAFETY: the survivors are live.
+        assert_eq!(unsafe { node.cast::<[u8; 96]>().read() }, [7; 96]);
+    }
+    (most, all)
+}
+
+#[test]
+fn the_pages_of_an_eviction_go_back_a_few_at_a_time() {
+    measured(|_| {
+        let (most, all) = given_back_after_an_eviction(&TWO_LEVEL, 30_000);
+        assert!(all > 14 * MIB && most < all / 10, "{most} of {all}");
+    });
+}
+
+#[test]
+fn an_owned_allocator_gives_back_the_pages_of_an_eviction_as_it_grows() {
+    measured(|_| {
+        let heap = OwnedTwoLevelAllocator::new();
+        let (most, all) = given_back_after_an_eviction(&heap, 200_000);
+        assert!(all > 6 * MIB && most < all / 5, "{most} of {all}");
+        heap.validate();
+    });
+}
+
+#[test]
+fn zeroed_memory_is_not_touched() {
+    const HUGE: Layout = Layout::new::<[u8; 256 * MIB]>();
+    measured(|grown| {
+        let owned = OwnedTwoLevelAllocator::new();
+        // SAFETY: the size is not 0.
+        let start = unsafe { owned.alloc_zeroed(HUGE) };
+        // SAFETY: it has just been taken.
+        let last = unsafe { start.wrapping_add(HUGE.size() - 1).read_volatile() };
+        assert_eq!(last, 0);
+        assert!(owned.stats().bytes_held >= HUGE.size());
+        owned.set_byte_limit(300 * MIB);
+        // SAFETY: the size is not 0.
+        assert!(unsafe { owned.alloc_zeroed(HUGE) }.is_null());
+        #[cfg(feature = "allocator-api2")]
+        {
+            use allocator_api2::alloc::Allocator;
+            assert!(
+                segpool::MemoryPool::<u64>::new()
+                    .allocate_zeroed(HUGE)
+                    .is_ok()
+            );
+        }
+        assert!(grown("VmHWM:") < 4 * MIB, "{}", grown("VmHWM:"));
     });
 }
 

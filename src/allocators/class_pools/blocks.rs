@@ -3,7 +3,7 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::{Class, ClassPools, FIRST_BLOCK};
+use super::{Class, ClassPools, FIRST_BLOCK, SweepPosition};
 use crate::allocators::retention::Retention;
 use crate::allocators::sharing::{Demand, Schedule, Sharing};
 use crate::allocators::size_classes::size_of_class;
@@ -29,6 +29,16 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     pub(super) fn grow_and_take(&mut self, class: usize) -> Option<NonNull<u8>> {
         let chunk = self.grow(class, |mut pool| pool.malloc())?;
         self.get_mut(class)?.in_use += 1;
+        Some(chunk)
+    }
+
+    #[cold]
+    pub(super) fn grow_and_sweep(&mut self, class: usize) -> Option<NonNull<u8>> {
+        let before = self.get(class).map_or(0, Class::bytes_held);
+        let chunk = self.grow_and_take(class)?;
+        if self.sweeping {
+            self.sweep_after_growth(self.get(class)?.bytes_held().saturating_sub(before));
+        }
         Some(chunk)
     }
 
@@ -68,7 +78,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     ) -> Option<R> {
         self.note_shortage(class);
         if let Some(class) = self.get_mut(class) {
-            class.trimmed = 0;
+            (class.trimmed, class.sweep) = (0, None);
         }
         self.share(Demand::Pool(class));
         if self.classes[class].is_none() {
@@ -143,7 +153,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     fn trim_class(&mut self, class: usize) -> Option<usize> {
         let bytes = self.with_source(class)?.trim();
         let class = self.get_mut(class)?;
-        class.trimmed = class.free_bytes();
+        (class.trimmed, class.sweep) = (class.free_bytes(), None);
         Some(bytes)
     }
 }
@@ -174,7 +184,8 @@ impl<A: UserAllocator, const N: usize> Sharing<N> for ClassPools<A, N> {
         let newly_free = (left.free_bytes() - left.trimmed).saturating_sub(keep);
         let worthwhile = newly_free > LEAST_DISCARDED_UNASKED.max(left.bytes_held() / 2);
         if worthwhile && demand != Demand::LargeRequest {
-            self.trim_class(class);
+            (left.trimmed, left.sweep) = (left.free_bytes(), Some(SweepPosition::default()));
+            self.sweeping = true;
         }
         Some(released)
     }

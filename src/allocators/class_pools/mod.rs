@@ -1,6 +1,7 @@
 //! A pool for each size class, all on one source.
 //!
 //! This file takes and frees chunks. `blocks` decides when a class gets a block, and returns one.
+//! `sweep` discards the free pages of a class that has lost most of its load.
 //!
 //! Take the first `take(2)`, for 24 bytes. The class does not exist yet, so its record is allocated
 //! from the source, and then a block of 20 chunks. The next 19 calls only pop a chunk. If the source
@@ -8,6 +9,7 @@
 //! class 2, so while there are such *loans*, every free first looks up which class owns the chunk.
 
 mod blocks;
+pub(super) mod sweep;
 
 use core::alloc::Layout;
 use core::ptr::NonNull;
@@ -34,6 +36,15 @@ pub(super) struct Class {
     retention: Retention,
     /// The free bytes that the last trim has dealt with, and that are still free as far as is known.
     trimmed: usize,
+    /// `Some` while its free pages are being discarded.
+    sweep: Option<SweepPosition>,
+}
+
+/// How far the sweep of a class has come: its next block and its next chunk start above these addresses.
+#[derive(Clone, Copy, Default)]
+struct SweepPosition {
+    block: usize,
+    chunk: usize,
 }
 
 impl Class {
@@ -57,6 +68,8 @@ pub(super) struct ClassPools<A: UserAllocator, const N: usize> {
     /// How many chunks are in use for a smaller class than their own.
     loans: usize,
     schedule: Schedule,
+    /// Whether some class may have a `sweep`.
+    pub(super) sweeping: bool,
 }
 
 // SAFETY: by the invariant on `classes` it owns them, and a `Class` is `Send`.
@@ -71,6 +84,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
             chunk_limit: usize::MAX,
             loans: 0,
             schedule: Schedule::START,
+            sweeping: false,
         }
     }
 
@@ -113,9 +127,17 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     }
 
     /// Takes a chunk of `class`, adding a block if need be.
+    #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
     #[inline]
     pub(super) fn take(&mut self, class: usize) -> Option<NonNull<u8>> {
         self.take_spare(class).or_else(|| self.grow_and_take(class))
+    }
+
+    /// Like `take`, for an owner that takes no sweep steps of its own.
+    #[inline]
+    pub(super) fn take_and_sweep(&mut self, class: usize) -> Option<NonNull<u8>> {
+        self.take_spare(class)
+            .or_else(|| self.grow_and_sweep(class))
     }
 
     /// Takes a chunk of `class` if one is free.
@@ -137,6 +159,7 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
             high_water: 0,
             retention: Retention::NONE,
             trimmed: 0,
+            sweep: None,
         };
         // SAFETY: the source has just given it for this type.
         unsafe { place.write(class) };

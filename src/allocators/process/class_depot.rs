@@ -12,7 +12,7 @@ use super::deferred_source::DeferredSource;
 use super::depot::Depot;
 use crate::Stats;
 use crate::allocators::backend::{Allocation, Route};
-use crate::allocators::class_pools::{Class, ClassPools};
+use crate::allocators::class_pools::{Class, ClassPools, sweep::SweepStep};
 use crate::allocators::sharing::{Demand, Sharing};
 use crate::allocators::size_classes::{SGI_CLASSES, class_of};
 
@@ -118,6 +118,20 @@ unsafe impl<const N: usize> Depot for ClassDepot<N> {
 
     fn share_with_large_request(&mut self) {
         self.share(Demand::LargeRequest);
+    }
+
+    #[inline(always)]
+    fn is_sweeping(&self) -> bool {
+        self.sweeping
+    }
+
+    fn begin_sweep_step(&mut self) -> Option<SweepStep> {
+        ClassPools::begin_sweep_step(self)
+    }
+
+    unsafe fn end_sweep_step(&mut self, step: &mut SweepStep) {
+        // SAFETY: the same contract.
+        unsafe { ClassPools::end_sweep_step(self, step) }
     }
 
     fn release_memory(&mut self) -> bool {

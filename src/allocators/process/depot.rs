@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 use super::deferred_source::DeferredSource;
 use crate::Stats;
 use crate::allocators::backend::{Allocation, Route};
+use crate::allocators::class_pools::sweep::SweepStep;
 
 /// The pools behind a process-wide allocator's lock. A *row* is adjacent allocations of one class,
 /// which a pool takes or gives for about the price of one.
@@ -86,6 +87,20 @@ pub(in crate::allocators) unsafe trait Depot {
 
     /// Returns the empty blocks that the pools do not retain.
     fn share_with_large_request(&mut self);
+
+    /// Whether free pages are waiting to be discarded, by way of the next two calls.
+    #[inline(always)]
+    fn is_sweeping(&self) -> bool {
+        false
+    }
+
+    fn begin_sweep_step(&mut self) -> Option<SweepStep> {
+        None
+    }
+
+    /// # Safety
+    /// It came from this depot, and its pages are not used again.
+    unsafe fn end_sweep_step(&mut self, _: &mut SweepStep) {}
 
     fn release_memory(&mut self) -> bool;
 

@@ -34,6 +34,12 @@ pub(in crate::allocators) unsafe trait ProcessHeap:
         action: impl FnOnce(&ThreadCache<Self::Depot, Self::FirstLevel>) -> R,
     ) -> Option<R>;
 
+    /// Serves as `Backend::is_probed`.
+    #[inline(always)]
+    fn notes_probe() -> bool {
+        false
+    }
+
     /// Serves as `Backend::last_resort`.
     fn fall_back(_: Layout) -> Option<NonNull<u8>> {
         None
@@ -154,8 +160,11 @@ unsafe impl<H: ProcessHeap> Backend for H {
     #[inline(always)]
     unsafe fn take(&self, route: Route, layout: Layout) -> Option<NonNull<u8>> {
         match route {
-            Route::Class(class) => H::with_cache(|cache| cache.refill(class))
-                .unwrap_or_else(|| H::depot().visit(|depot| depot.take(class))),
+            Route::Class(class) => {
+                H::depot().sweep_if_due();
+                H::with_cache(|cache| cache.refill(class))
+                    .unwrap_or_else(|| H::depot().visit(|depot| depot.take(class)))
+            }
             Route::Run => take_run::<H>(layout),
             Route::FirstLevel => first_level_after_sharing::<H>().malloc(layout),
         }
@@ -163,9 +172,7 @@ unsafe impl<H: ProcessHeap> Backend for H {
 
     #[inline]
     unsafe fn take_zeroed(&self, layout: Layout) -> Option<NonNull<u8>> {
-        first_level_after_sharing::<H>();
-        // SAFETY: the caller's promise.
-        unsafe { H::FirstLevel::zeroed(layout) }
+        first_level_after_sharing::<H>().malloc_prezeroed(layout)
     }
 
     #[inline(always)]
@@ -221,6 +228,16 @@ unsafe impl<H: ProcessHeap> Backend for H {
             }
             _ => Resized::NotTried,
         }
+    }
+
+    #[cfg(feature = "allocator-api2")]
+    fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
+        (allocation.route != Route::FirstLevel).then(|| own_pointer::<H>(allocation))
+    }
+
+    #[inline(always)]
+    fn is_probed(&self) -> bool {
+        H::notes_probe()
     }
 
     fn make_room(&self) -> bool {

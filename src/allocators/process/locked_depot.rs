@@ -1,41 +1,47 @@
 //! A depot behind its lock, and the fetching and returning of its blocks outside that lock.
 
-use core::alloc::Layout;
 use core::marker::PhantomData;
-use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::deferred_source::PendingBlocks;
 use super::depot::Depot;
 use crate::abort::without_unwinding;
 use crate::shared::{ForkLock, Locked};
+use crate::source::pages;
 use crate::{OomHandler, UserAllocator};
 
 /// The allocator underneath a process-wide one.
 ///
 /// # Safety
-/// Any `SOURCE` can free what another has given, and what `zeroed` has.
+/// Any `SOURCE` can free what another has given.
 pub(in crate::allocators) unsafe trait FirstLevel:
     UserAllocator
 {
     const SOURCE: Self;
-
-    /// # Safety
-    /// The size is not 0.
-    unsafe fn zeroed(layout: Layout) -> Option<NonNull<u8>>;
 }
 
 /// On a cache line of its own, as every large request reads it.
 #[repr(align(128))]
-struct Flag(AtomicBool);
+struct Chores {
+    sharing: AtomicBool,
+    sweeping: AtomicBool,
+}
+
+/// Spares the cache line a store that would change nothing.
+#[inline(always)]
+fn publish(flag: &AtomicBool, value: bool) {
+    if flag.load(Relaxed) != value {
+        flag.store(value, Relaxed);
+    }
+}
 
 /// Each call here is `None`, or does nothing, if this thread holds the lock already. Only a panic
 /// under the lock can bring that about, and it ends in an abort.
 pub(in crate::allocators) struct LockedDepot<D, F> {
     /// Invariant: the depot's blocks came from `F`.
     state: Locked<ForkLock, (D, Option<OomHandler>)>,
-    /// A copy of `Depot::is_sharing_due`, so that a large request seldom needs the lock.
-    sharing_due: Flag,
+    /// Copies of `Depot::is_sharing_due` and `is_sweeping`, so that asking needs no lock.
+    due: Chores,
     first_level: PhantomData<fn() -> F>,
 }
 
@@ -44,7 +50,10 @@ impl<D: Depot, F: FirstLevel> LockedDepot<D, F> {
     pub(super) const fn new(slot: usize, depot: D) -> Self {
         Self {
             state: Locked::with_lock(ForkLock::new(slot), (depot, None)),
-            sharing_due: Flag(AtomicBool::new(false)),
+            due: Chores {
+                sharing: AtomicBool::new(false),
+                sweeping: AtomicBool::new(false),
+            },
             first_level: PhantomData,
         }
     }
@@ -63,10 +72,8 @@ impl<D: Depot, F: FirstLevel> LockedDepot<D, F> {
                     let result = action(depot);
                     // SAFETY: as above.
                     unsafe { depot.source().swap(&mut pending) };
-                    let due = depot.is_sharing_due();
-                    if self.sharing_due.0.load(Relaxed) != due {
-                        self.sharing_due.0.store(due, Relaxed);
-                    }
+                    publish(&self.due.sharing, depot.is_sharing_due());
+                    publish(&self.due.sweeping, depot.is_sweeping());
                     result
                 },
             )?;
@@ -101,7 +108,28 @@ impl<D: Depot, F: FirstLevel> LockedDepot<D, F> {
 
     #[inline(always)]
     pub(super) fn is_sharing_due(&self) -> bool {
-        self.sharing_due.0.load(Relaxed)
+        self.due.sharing.load(Relaxed)
+    }
+
+    /// Takes a step of the sweep, if there is one.
+    #[inline(always)]
+    pub(super) fn sweep_if_due(&self) {
+        if self.due.sweeping.load(Relaxed) {
+            self.sweep();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn sweep(&self) {
+        if let Some(mut step) = self.visit(Depot::begin_sweep_step) {
+            for (start, bytes) in step.pages() {
+                // SAFETY: they are the step's alone.
+                unsafe { pages::discard(start, bytes) };
+            }
+            // SAFETY: it came from this depot.
+            self.update(|depot| unsafe { depot.end_sweep_step(&mut step) });
+        }
     }
 
     pub(super) fn with_handler<R>(

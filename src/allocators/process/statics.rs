@@ -1,8 +1,5 @@
 //! The three process-wide allocators: which depot, first level and thread caches each has.
 
-use core::alloc::Layout;
-use core::ptr::NonNull;
-
 use super::class_depot::ClassDepot;
 use super::deferred_source::DeferredSource;
 use super::heap::ProcessHeap;
@@ -21,9 +18,24 @@ use {
     crate::fault::CHECKED,
     crate::support::Finally,
     crate::{GlobalSource, UserAllocator},
-    core::alloc::GlobalAlloc,
+    core::alloc::Layout,
+    core::ptr::NonNull,
     std::alloc::System,
 };
+
+/// A cache as a thread-local. Where those are native it has no destructor, so that reaching it needs
+/// no check, and a second thread-local closes it. Elsewhere it might be gone by then, so it closes itself.
+#[cfg(feature = "std")]
+struct LocalCache<D: Depot + 'static, F: FirstLevel + 'static, const N: usize>(
+    ThreadCache<D, F, [Bin; N]>,
+);
+
+#[cfg(all(feature = "std", not(segpool_native_tls)))]
+impl<D: Depot, F: FirstLevel, const N: usize> Drop for LocalCache<D, F, N> {
+    fn drop(&mut self) {
+        ThreadCache::close(&self.0);
+    }
+}
 
 /// The items of a `ProcessHeap` that lead to the static `$locked`, and to thread caches in front of it.
 /// Those exist `if $cached`, have `$classes` bins, and grow to `$most` bytes.
@@ -43,19 +55,18 @@ macro_rules! statics {
             action: impl FnOnce(&ThreadCache<$depot, $first_level>) -> R,
         ) -> Option<R> {
             std::thread_local! {
-                // It has no destructor of its own, so reaching it needs no check.
-                static CACHE: ThreadCache<$depot, $first_level, [Bin; $classes]> =
+                static CACHE: LocalCache<$depot, $first_level, $classes> =
                     const {
-                        let close_at_exit = || AT_EXIT.try_with(|_| ()).is_ok();
+                        let close_at_exit = || !cfg!(segpool_native_tls) || AT_EXIT.try_with(|_| ()).is_ok();
                         // SAFETY: it is always that static.
-                        unsafe { ThreadCache::new(|| &$locked, $most, close_at_exit) }
+                        LocalCache(unsafe { ThreadCache::new(|| &$locked, $most, close_at_exit) })
                     };
                 // Its first use has it dropped with the thread's other locals.
                 static AT_EXIT: Finally<fn()> =
-                    const { Finally(|| CACHE.with(|cache| ThreadCache::close(cache))) };
+                    const { Finally(|| CACHE.with(|cache| ThreadCache::close(&cache.0))) };
             }
             // Checked builds have no caches, so that every call reaches the depot's checks.
-            ($cached && !CHECKED).then(|| CACHE.try_with(|cache| action(cache)).ok())?
+            ($cached && !CHECKED).then(|| CACHE.try_with(|cache| action(&cache.0)).ok())?
         }
 
         #[cfg(not(feature = "std"))]
@@ -106,6 +117,12 @@ unsafe impl ProcessHeap for TwoLevelHeap {
     // Its large requests start at 129 bytes, and most of them would only fault the pages in again.
     const DISCARDS_FOR_LARGE_REQUESTS: bool = false;
 
+    #[cfg(segpool_global_tls)]
+    #[inline(always)]
+    fn notes_probe() -> bool {
+        crate::allocators::global_probe::note_arrival(&TWO_LEVEL)
+    }
+
     fn fall_back(layout: Layout) -> Option<NonNull<u8>> {
         match Self::Depot::route(layout) {
             // A panic under the lock needs memory for its message, and then aborts. Meanwhile this
@@ -113,7 +130,7 @@ unsafe impl ProcessHeap for TwoLevelHeap {
             Route::Class(class) if TWO_LEVEL.is_held_here() => {
                 GlobalSource::new(&System).malloc(layout_of_class(class))
             }
-            _ => give_up(layout),
+            _ => give_up(layout, &TWO_LEVEL),
         }
     }
 }
@@ -121,12 +138,6 @@ unsafe impl ProcessHeap for TwoLevelHeap {
 // SAFETY: all of it is the global allocator's memory.
 unsafe impl FirstLevel for Heap {
     const SOURCE: Self = Heap;
-
-    #[inline]
-    unsafe fn zeroed(layout: Layout) -> Option<NonNull<u8>> {
-        // SAFETY: the caller's promise.
-        NonNull::new(unsafe { alloc::alloc::alloc_zeroed(layout) })
-    }
 }
 
 #[cfg(feature = "std")]
@@ -136,12 +147,6 @@ type SystemSource = GlobalSource<'static, System>;
 #[cfg(feature = "std")]
 unsafe impl FirstLevel for SystemSource {
     const SOURCE: Self = GlobalSource::new(&System);
-
-    #[inline]
-    unsafe fn zeroed(layout: Layout) -> Option<NonNull<u8>> {
-        // SAFETY: the caller's promise.
-        NonNull::new(unsafe { System.alloc_zeroed(layout) })
-    }
 }
 
 #[cfg(all(test, feature = "std"))]

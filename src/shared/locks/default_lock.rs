@@ -4,7 +4,7 @@
 use lock_api::{GuardNoSend, RawMutex};
 
 #[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
-type Inner = rustix_futex_sync::RawMutex;
+type Inner = super::futex_lock::FutexLock;
 #[cfg(all(feature = "std", not(any(target_os = "linux", target_os = "android"))))]
 type Inner = spin::mutex::SpinMutex<(), spin::Yield>;
 #[cfg(all(not(feature = "std"), target_has_atomic = "8"))]

@@ -68,8 +68,20 @@ mod fork {
         FORKER.is_this_thread()
     }
 
-    /// A child could inherit a `Once` half done, so threads that race here each install their own
-    /// handlers, and the handlers bear being called twice.
+    /// A fork that has begun does not run handlers that are installed meanwhile, so first use is too late.
+    #[used]
+    #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+    #[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
+    static AT_LOAD: extern "C" fn() = {
+        extern "C" fn at_load() {
+            install_handlers();
+        }
+        at_load
+    };
+
+    /// Every use calls it too, as another constructor may allocate before `AT_LOAD` has run. A child
+    /// could inherit a `Once` half done, so threads that race here each install their own handlers,
+    /// and the handlers bear being called twice.
     #[inline]
     pub(super) fn install_handlers() {
         if !INSTALLED.load(Acquire) {

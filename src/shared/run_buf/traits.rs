@@ -155,7 +155,8 @@ impl<'a, P: SingletonRef> IntoIterator for &'a mut RunBuf<P> {
     }
 }
 
-/// A write appends all of its bytes, or none and fails with `ErrorKind::OutOfMemory`.
+/// A write appends all of its bytes, or none and fails with `ErrorKind::OutOfMemory`. `write!` makes
+/// several writes, so one that fails leaves its first bytes; `truncate` to the old length removes them.
 #[cfg(feature = "std")]
 impl<P: SingletonRef> io::Write for RunBuf<P> {
     #[inline]

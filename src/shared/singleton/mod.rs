@@ -15,6 +15,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Lock, Locked};
+use crate::abort::without_unwinding;
 use crate::error::or_panic;
 use crate::pool::Growth;
 use crate::{ConfigError, DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocator};
@@ -266,7 +267,7 @@ impl<A: UserAllocator, L> Drop for SingletonPool<A, L> {
     fn drop(&mut self) {
         if !self.state.is_held_here() {
             // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.state) }
+            without_unwinding(|| unsafe { ManuallyDrop::drop(&mut self.state) });
         }
     }
 }

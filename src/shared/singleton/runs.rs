@@ -168,6 +168,15 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
         self.alloc_size()
     }
 
+    #[cfg(feature = "allocator-api2")]
+    fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>> {
+        let look_up = |state: &mut super::State<A>| match state {
+            super::State::Built(pool) => pool.chunk_pool().own_pointer(chunk),
+            super::State::Planned(..) => chunk,
+        };
+        (!self.state.is_held_here()).then(|| self.state.unless_busy(look_up))?
+    }
+
     #[inline(always)]
     fn take(&self, layout: Layout) -> Granted {
         let stride = self.alloc_size();
