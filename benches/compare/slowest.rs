@@ -116,6 +116,41 @@ fn plain_runs(watch: &mut Stopwatch) {
     }
 }
 
+/// Trims a block with 10,000 holes of 8 KiB, and then again after each further free.
+#[cfg(not(lacks = "trim"))]
+fn repeated_trims(watch: &mut Stopwatch) {
+    const RUN: usize = 128;
+    let mut pool: Pool = Pool::with_sizes(64, 20_000 * RUN, 0);
+    let runs = Vec::from_iter((0..20_000).map(|_| pool.malloc_run(RUN).expect("memory")));
+    for &run in runs.iter().step_by(2) {
+        // SAFETY: each run is freed once.
+        unsafe { pool.free_run(run, RUN) };
+    }
+    pool.trim();
+    for &run in runs.iter().skip(1).step_by(1000) {
+        // SAFETY: likewise, as these are the odd ones.
+        unsafe { pool.free_run(run, RUN) };
+        watch.time(|| pool.trim());
+    }
+}
+
+/// Asks a full pool again for an aligned run that none of its holes has.
+fn aligned_refusals(watch: &mut Stopwatch) {
+    const HOLES: usize = 100_000;
+    let mut pool: Pool = Pool::new(256);
+    pool.set_byte_limit(HOLES * 1025);
+    let run = (pool.ordered_malloc_n_aligned(4 * HOLES, 1024)).expect("memory");
+    while pool.malloc().is_some() {}
+    for hole in 0..HOLES {
+        let first = run.map_addr(|address| address.saturating_add(hole * 1024 + 256));
+        // SAFETY: disjoint parts of the run.
+        unsafe { pool.ordered_free_n(first, 2) };
+    }
+    let mut refused = || assert!(pool.ordered_malloc_n_aligned(2, 1024).is_none());
+    refused();
+    (0..20).for_each(|_| watch.time(&mut refused));
+}
+
 pub fn report(options: &Options) {
     type Scenario = fn(&mut Stopwatch);
     let mut scenarios: Vec<(&str, Scenario)> = vec![
@@ -136,6 +171,15 @@ pub fn report(options: &Options) {
         (
             "1,000,000 `free_run` at random, then as many `malloc_run`",
             plain_runs,
+        ),
+        #[cfg(not(lacks = "trim"))]
+        (
+            "`trim` again after one free, among 10,000 holes",
+            repeated_trims,
+        ),
+        (
+            "an aligned run refused again, among 100,000 holes",
+            aligned_refusals,
         ),
     ];
     scenarios.retain(|(title, _)| options.select(&format!("{SECTION}: {title}")));

@@ -4,7 +4,7 @@
 use core::cell::Cell;
 use core::iter::successors;
 
-use super::trailer::{Block, Marks, NEXT, OwnedBlock};
+use super::trailer::{Block, CHANGED, Marks, NEXT, OwnedBlock};
 use crate::index::Index;
 use crate::index::lanes::{self, Bound, Group, LANES};
 use crate::storage::Stride;
@@ -126,6 +126,9 @@ pub(super) struct Directory {
     slots_used: u16,
     /// How many more blocks may be removed, or added with every slot in use, before a spread.
     until_spread: u16,
+    /// A free into a block with just these marks has nothing to note. That is `CHANGED`, unless the
+    /// owner has to hear of every free.
+    pub(super) noted: Marks,
 }
 
 impl Directory {
@@ -139,6 +142,7 @@ impl Directory {
             len: 0,
             slots_used: 0,
             until_spread: 0,
+            noted: CHANGED,
         }
     }
 

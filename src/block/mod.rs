@@ -17,6 +17,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `trailer` | One block's bookkeeping, and the handles that reach it |
+//! | `trim_record` | Which pages of a block have been used since it was trimmed |
 //! | `layout` | How many bytes a block of so many chunks takes |
 //! | `directory` | Owning the blocks, and finding one |
 //! | `address_index` | The two together: freeing and taking chunks by pointer |
@@ -29,6 +30,7 @@ mod directory;
 mod layout;
 mod pod_ptr;
 mod trailer;
+mod trim_record;
 
 pub(crate) use address_index::AddressIndex;
 pub(crate) use layout::{MOST_CHUNKS, block_layout, chunks_in};

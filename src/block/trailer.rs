@@ -11,6 +11,7 @@ use core::ops::Deref;
 use core::ptr::NonNull;
 use core::slice;
 
+use super::trim_record::RetiredOrRecord;
 use crate::index::lanes::{Bound, Group};
 use crate::index::{BITS, Bitmap, Extent, Index, Shape, Summary, Word};
 
@@ -22,9 +23,11 @@ pub(super) type Marks = u8;
 pub(super) const FREED_INTO: Marks = 1;
 /// It was empty when it was last checked.
 pub(super) const WAS_EMPTY: Marks = 2;
-/// It has gained free chunks since it was last trimmed.
+/// It has gained free chunks since it was last trimmed, and has no record of which.
 pub(super) const UNTRIMMED: Marks = 4;
-/// What a free sets.
+/// Likewise, but its `TrimRecord` says where.
+pub(super) const PARTLY_UNTRIMMED: Marks = 8;
+/// What a free sets in a block with no record. A further free then has nothing to note.
 pub(super) const CHANGED: Marks = FREED_INTO | UNTRIMMED;
 
 /// The PODptr link, to the block with the next higher address. Links 0 and 1 are the tree's.
@@ -42,8 +45,8 @@ pub(super) struct Trailer {
     /// The largest `bound` among this block and those below it in the tree.
     pub(super) subtree_bound: Cell<Bound>,
     /// The number of chunks at the front that an `ObjectPool`'s teardown has passed. They hold no
-    /// value, but are not free until the pool is reset.
-    pub(super) retired: Cell<usize>,
+    /// value, but are not free until the pool is reset. The same word leads to the `TrimRecord`.
+    pub(super) extra: RetiredOrRecord,
     /// In checked builds, no chunk from this one up has ever been in use. It saturates.
     pub(super) handed_out: Cell<u32>,
     // The index's `Extent`, packed.
@@ -104,7 +107,7 @@ impl OwnedBlock {
             links: Default::default(),
             bound: Cell::new(0),
             subtree_bound: Cell::new(0),
-            retired: Cell::new(0),
+            extra: RetiredOrRecord::new(),
             handed_out: Cell::new(0),
             bitmap_words: index.words as u32,
             summary_groups: index.groups as u32,
@@ -171,9 +174,11 @@ impl OwnedBlock {
         self.block().layout()
     }
 
-    /// The source's pointer.
+    /// Ends the block, and returns the source's pointer.
     #[inline]
     pub(crate) fn into_start(self) -> NonNull<u8> {
+        // SAFETY: this is the block's one owner, and it ends here.
+        unsafe { self.block().extra.drop_record() };
         self.block().start
     }
 }

@@ -133,7 +133,11 @@ pub(crate) trait Index: Copy {
 
     /// The free runs of `length` or more units, lowest first. Logarithmic for each.
     fn fits(self, length: usize) -> impl Iterator<Item = Range<usize>> {
-        let mut from = 0;
+        self.fits_from(0, length)
+    }
+
+    /// Like `fits`, among the runs that start at or above `from`.
+    fn fits_from(self, mut from: usize, length: usize) -> impl Iterator<Item = Range<usize>> {
         core::iter::from_fn(move || {
             let run = self.measure(&mut self.first_fit_from(from, length)?);
             from = run.end;

@@ -7,7 +7,7 @@ use super::free_list::{FreeList, report_if_broken};
 use super::growth::{Growth, Holding, Request};
 use crate::block::OwnedBlock;
 use crate::fault::CHECKED;
-use crate::source::pages::{page_size, whole_pages};
+use crate::source::pages;
 use crate::storage::shadow;
 use crate::{Occupancy, OutOfMemory, PodPtr, Stats, UserAllocator};
 
@@ -154,8 +154,18 @@ impl<A: UserAllocator> WithSource<'_, A> {
         let roomy = self.pool.with_slack(length, align);
         (self.pool.take_aligned_run(length, align))
             .or_else(|| self.reborrow().grow(length, roomy, align))
-            .or_else(|| self.pool.take_any_aligned_run(length, align))
+            .or_else(|| self.take_any_aligned_run(length, align))
             .or_else(|| (roomy > length).then(|| self.reborrow().grow(length, length, align))?)
+    }
+
+    /// Like `aligned_run`, but tries every free run and adds no block.
+    pub(super) fn take_any_aligned_run(
+        &mut self,
+        length: usize,
+        align: usize,
+    ) -> Option<NonNull<u8>> {
+        let may_record = self.source.fixed_room().is_none();
+        self.pool.take_any_aligned_run(length, align, may_record)
     }
 
     /// Adds a block of at least `least` chunks and takes its first `taken`; `None` for 0.
@@ -290,6 +300,27 @@ impl<A: UserAllocator> WithSource<'_, A> {
         Ok(())
     }
 
+    /// Adds the largest block that the limits allow, of at most `most` chunks and `room` bytes, and says
+    /// how many chunks it has. `next_size` stays.
+    pub(crate) fn reserve_to_limit(
+        &mut self,
+        most: usize,
+        room: usize,
+    ) -> Result<usize, OutOfMemory> {
+        let allowed = self.pool.growth.largest_allowed(self.pool.capacity(), room);
+        let chunks = allowed.ok_or(OutOfMemory::POOL)?.min(most);
+        if chunks > 0 {
+            let request = Request {
+                wanted: chunks,
+                least: chunks,
+                align: 1,
+            };
+            let block = self.acquire(request).ok_or(OutOfMemory::POOL)?;
+            self.pool.add_block(block, 0);
+        }
+        Ok(chunks)
+    }
+
     /// Returns `block` if it is one of the pool's and empty, and says how many bytes that was.
     pub(super) fn release_block(&mut self, block: PodPtr) -> usize {
         let Some(block) = self.pool.remove_empty_block(block.begin().addr().get()) else {
@@ -317,31 +348,39 @@ impl<A: UserAllocator> WithSource<'_, A> {
     }
 
     pub(crate) fn release_memory(&mut self) -> bool {
-        self.release_and_restart() > 0
+        self.restart();
+        self.release_empty_blocks(0) > 0
     }
 
-    fn release_and_restart(&mut self) -> usize {
+    /// Sorting comes first, since it may report a fault.
+    fn restart(&mut self) {
         self.pool.sort();
         self.pool.growth.restart();
-        self.release_empty_blocks(0)
     }
 
-    /// Returns the empty blocks and discards the free pages of the others; says how many bytes.
     pub(crate) fn trim(&mut self) -> usize {
-        let (mut trimmed, stride) = (self.release_and_restart(), self.pool.alloc_size());
-        let least = page_size().div_ceil(stride);
-        self.pool.sort().visit_untrimmed(least, |first, length| {
-            if let Some((start, bytes)) = whole_pages(first, length * stride) {
+        self.restart();
+        self.trim_keeping_next_size()
+    }
+
+    /// Returns the empty blocks and discards the newly free pages of the others; says how many bytes.
+    pub(crate) fn trim_keeping_next_size(&mut self) -> usize {
+        let mut trimmed = self.release_empty_blocks(0);
+        let (may_record, mut advised) = (self.source.fixed_room().is_none(), None);
+        self.pool
+            .sort()
+            .visit_untrimmed(may_record, |block, start, bytes| {
                 shadow::reveal(start, bytes);
                 // SAFETY: the invariant on `source`. Sorted chunks hold no link, and are not in use.
-                trimmed += if unsafe { self.source.discard(start, bytes) } {
-                    bytes
-                } else {
-                    0
-                };
+                let discarded = unsafe { self.source.discard(start, bytes) };
                 shadow::hide(start, bytes);
-            }
-        });
+                if discarded {
+                    trimmed += bytes;
+                    if advised.replace(block.begin()) != Some(block.begin()) {
+                        pages::forgo_huge_pages(block.begin(), block.total_size());
+                    }
+                }
+            });
         trimmed
     }
 

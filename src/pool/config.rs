@@ -72,7 +72,8 @@ impl PoolConfig {
     }
 
     /// The most bytes the pool may hold from its source at once, bookkeeping included. The last
-    /// block is cut down to fit. O(1).
+    /// block is cut down to fit. [Lowering it](crate::Pool::set_byte_limit) below what is held only
+    /// stops growth. O(1).
     pub const fn byte_limit(mut self, bytes: usize) -> Self {
         self.byte_limit = bytes;
         self

@@ -162,6 +162,15 @@ impl Growth {
                 .is_some_and(|layout| layout.size() <= room)
     }
 
+    /// The most chunks that the limits, and `room` bytes, allow in one more block of a pool of
+    /// `capacity`; `None` if there is no limit.
+    pub(super) fn largest_allowed(&self, capacity: usize, room: usize) -> Option<usize> {
+        let room = room.min(self.config.byte_limit.saturating_sub(self.meter.held));
+        (self.config.byte_limit.min(self.config.chunk_limit) < usize::MAX).then(|| {
+            chunks_in(room, self.alloc_size, self.config.align).min(self.chunks_allowed(capacity))
+        })
+    }
+
     #[inline]
     fn chunks_allowed(&self, capacity: usize) -> usize {
         self.config

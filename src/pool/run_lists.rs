@@ -177,14 +177,14 @@ impl RunLists {
         let (first, left) = core::mem::replace(&mut self.stretch, (NonNull::dangling(), 0));
         if left > 0 {
             // SAFETY: the caller's promise, and it is no longer ours.
-            unsafe { list.restore(first, left) };
+            unsafe { list.restore::<false>(first, left) };
         }
         let mut length = 0;
         while self.count() > 0 && length < self.longest() {
             length += 1;
             while let Some(first) = self.pop(length) {
                 // SAFETY: likewise.
-                unsafe { list.restore(first, length) };
+                unsafe { list.restore::<true>(first, length) };
             }
         }
     }

@@ -2,13 +2,24 @@
 
 use core::ptr::NonNull;
 
+/// The size to assume where the system names none.
+const USUAL_PAGE: usize = 4096;
+
 /// A power of two.
 pub(crate) fn page_size() -> usize {
     #[cfg(all(unix, feature = "alloc"))]
-    // SAFETY: it only reads a setting, which POSIX requires every system to have.
-    return unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    // SAFETY: it only reads a setting.
+    return page_size_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) });
     #[cfg(not(all(unix, feature = "alloc")))]
-    4096
+    USUAL_PAGE
+}
+
+/// A system without pages, such as ESP-IDF, answers -1.
+#[cfg(all(unix, feature = "alloc"))]
+fn page_size_from(answer: libc::c_long) -> usize {
+    let size = usize::try_from(answer).ok();
+    size.filter(|size| size.is_power_of_two())
+        .unwrap_or(USUAL_PAGE)
 }
 
 /// The start and the size of the whole pages among `bytes` bytes at `start`, if there is one.
@@ -36,4 +47,34 @@ pub(crate) unsafe fn discard(_start: NonNull<u8>, _bytes: usize) -> bool {
     return unsafe { libc::madvise(_start.as_ptr().cast(), _bytes, libc::MADV_DONTNEED) } == 0;
     #[cfg(not(all(target_os = "linux", not(miri))))]
     false
+}
+
+/// Asks Linux not to back a block with transparent huge pages. It would otherwise, in time, fill in the
+/// discarded pages around each survivor in order to make one.
+///
+/// The advice splits a mapping, and a process may have only so many. So a block that crosses no huge
+/// page's edge is left out. The advice for one that does covers the huge pages on both sides, as each
+/// must lie in one mapping.
+pub(crate) fn forgo_huge_pages(_block: NonNull<u8>, _bytes: usize) {
+    #[cfg(all(target_os = "linux", feature = "alloc", not(miri)))]
+    {
+        // A huge page is what one page of 8-byte table entries maps.
+        let huge = page_size().saturating_mul(page_size() / 8);
+        let crosses = _block.addr().get().wrapping_neg() % huge < _bytes;
+        if let Some((start, bytes)) = whole_pages(_block, _bytes).filter(|_| crosses) {
+            // SAFETY: it changes no contents. It fails if the kernel has no such pages, which is as good.
+            unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_NOHUGEPAGE) };
+        }
+    }
+}
+
+#[cfg(all(test, unix, feature = "alloc"))]
+mod tests {
+    #[test]
+    fn a_system_that_names_no_page_size_gets_the_usual_one() {
+        assert_eq!(
+            [-1, 0, 65_536].map(super::page_size_from),
+            [4096, 4096, 65_536]
+        );
+    }
 }

@@ -73,6 +73,9 @@ pub unsafe trait UserAllocator {
     /// Unless overridden it does nothing, because pages may be pinned for a device or filled in
     /// beforehand. A source of ordinary memory can pass the call on to [`Heap`].
     ///
+    /// Pages that it declines are not counted, and may not be offered again until they have been used.
+    /// Once it has accepted some, on Linux the pool turns transparent huge pages off for their block.
+    ///
     /// # Safety
     /// The `bytes` bytes at `start` are whole pages inside a block of this source, and nothing
     /// refers to them. Pages have the system's size on Unix with `alloc`, and otherwise 4 KiB.

@@ -1,48 +1,69 @@
 //! Memory for a table that makes a busy pool quicker.
 
+use core::alloc::Layout;
+use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
 /// A box from the system's allocator. The global allocator may be the very pool that wants the table,
 /// and that pool's source and limits are the user's. Without `std` there are no tables.
-pub(crate) struct SideTable<T>(
+pub(crate) struct SideTable<T: ?Sized>(
     /// Invariant: a `T` that we own, from `System`.
     NonNull<T>,
 );
 
 // SAFETY: it owns a `T`, as a `Box` does.
-unsafe impl<T: Send> Send for SideTable<T> {}
+unsafe impl<T: Send + ?Sized> Send for SideTable<T> {}
 // SAFETY: likewise.
-unsafe impl<T: Sync> Sync for SideTable<T> {}
+unsafe impl<T: Sync + ?Sized> Sync for SideTable<T> {}
 
 impl<T> SideTable<T> {
+    /// `None` if there is no memory, and then the pool does without.
+    pub(crate) fn new(value: T) -> Option<Self> {
+        let table: NonNull<T> = zeroed(Layout::new::<T>())?.cast();
+        // SAFETY: it is new memory for a `T`.
+        unsafe { table.write(value) };
+        Some(Self(table))
+    }
+
     /// `None` if there is no memory, and then the pool does without.
     ///
     /// # Safety
     /// All zeros are a valid `T`.
     pub(crate) unsafe fn zeroed() -> Option<Self> {
         const { assert!(size_of::<T>() > 0) };
-        #[cfg(feature = "std")]
-        {
-            use std::alloc::{GlobalAlloc, Layout, System};
-            // SAFETY: the size is not 0.
-            NonNull::new(unsafe { System.alloc_zeroed(Layout::new::<T>()) }.cast()).map(Self)
-        }
-        #[cfg(not(feature = "std"))]
-        None
+        zeroed(Layout::new::<T>()).map(|table| Self(table.cast()))
     }
+}
 
-    #[cfg(segpool_shards)]
+impl<T: ?Sized> SideTable<T> {
     pub(crate) fn into_raw(self) -> *mut T {
-        core::mem::ManuallyDrop::new(self).0.as_ptr()
+        ManuallyDrop::new(self).0.as_ptr()
     }
 
     /// # Safety
     /// `table` is null, or came from `into_raw` and is not used again.
-    #[cfg(segpool_shards)]
     pub(crate) unsafe fn from_raw(table: *mut T) -> Option<Self> {
         NonNull::new(table).map(Self)
     }
+}
+
+impl SideTable<[u64]> {
+    /// `None` for 0, or if there is no memory.
+    pub(crate) fn zeroed_words(len: usize) -> Option<Self> {
+        let first = zeroed(Layout::array::<u64>(len).ok()?)?;
+        Some(Self(NonNull::slice_from_raw_parts(first.cast(), len)))
+    }
+}
+
+fn zeroed(_layout: Layout) -> Option<NonNull<u8>> {
+    #[cfg(feature = "std")]
+    if _layout.size() > 0 {
+        use std::alloc::{GlobalAlloc, System};
+        // SAFETY: the size is not 0.
+        return NonNull::new(unsafe { System.alloc_zeroed(_layout) });
+    }
+    None
 }
 
 impl<T> Deref for SideTable<T> {
@@ -64,12 +85,14 @@ impl<T> DerefMut for SideTable<T> {
 }
 
 #[cfg(feature = "std")]
-impl<T> Drop for SideTable<T> {
+impl<T: ?Sized> Drop for SideTable<T> {
     fn drop(&mut self) {
-        use std::alloc::{GlobalAlloc, Layout, System};
-        // SAFETY: the invariant on the pointer, which is not used again.
+        use std::alloc::{GlobalAlloc, System};
+        // SAFETY: the invariant on the pointer.
+        let layout = Layout::for_value(unsafe { self.0.as_ref() });
+        // SAFETY: likewise, and it is not used again.
         unsafe { self.0.drop_in_place() };
         // SAFETY: likewise.
-        unsafe { System.dealloc(self.0.as_ptr().cast(), Layout::new::<T>()) }
+        unsafe { System.dealloc(self.0.as_ptr().cast(), layout) }
     }
 }

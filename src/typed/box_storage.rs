@@ -11,7 +11,7 @@ use super::slots::Slots;
 pub enum BoxStorage<'p> {
     /// One slot, with a value of the pool's own type, whatever the box has been coerced to.
     Slot(&'p Slots),
-    /// The run of a slice that is enrolled with the pool.
+    /// The run of a slice of the pool's own type, or of a `str` for `u8`, that is enrolled with the pool.
     Run(&'p Slots),
     /// An empty slice has no memory.
     Empty,

@@ -387,6 +387,26 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         Ok(())
     }
 
+    /// Adds all the chunks that the limits still allow, and says how many; see
+    /// [`Pool::reserve_to_limit`](crate::Pool::reserve_to_limit), also for the cost.
+    ///
+    /// It adds as many blocks of the usual size as that takes, and returns them if one is refused.
+    pub fn reserve_to_limit(&self) -> Result<usize, OutOfMemory> {
+        let (before, mut added): (Stats, usize) = (self.stats(), 0);
+        loop {
+            match self.inner.reserve_to_limit(self.inner.config().max_size) {
+                Ok(0) => return Ok(added),
+                Ok(chunks) => added += chunks,
+                Err(error) => {
+                    if added > 0 {
+                        self.release_down_to(before.bytes_held, before.capacity - before.in_use);
+                    }
+                    return Err(error);
+                }
+            }
+        }
+    }
+
     /// Returns empty blocks until the pool holds `bytes` again, as it did with `free` slots free.
     fn release_down_to(&self, bytes: usize, free: usize) {
         // Only so many blocks can have been empty then.

@@ -115,6 +115,10 @@ impl<T: ?Sized> PoolBox<'static, T> {
     ///
     /// let pool: &'static MemoryPool<_> = Box::leak(Box::new(MemoryPool::new()));
     /// let task = PoolBox::into_pin(pool.new_element(async { 7 }));
+    /// # // A leak checker must be able to reach the pool.
+    /// # use std::sync::atomic::{AtomicPtr, Ordering};
+    /// # static KEPT: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+    /// # KEPT.store(std::ptr::from_ref(pool).cast_mut().cast(), Ordering::Relaxed);
     /// # fn is_future(_: impl Future<Output = u8>) {}
     /// # is_future(task);
     /// ```
@@ -189,6 +193,17 @@ impl<T> PoolBox<'_, [T]> {
     }
 }
 
+/// The length in a pointer to a slice or a `str`. `size_of_val` would need a reference, which ends the
+/// borrows that pinned elements hold of themselves, and a run is checked before they are dropped.
+#[inline(always)]
+fn slice_len<T: ?Sized>(slice: NonNull<T>) -> usize {
+    assert!(size_of_val(&slice) == size_of::<[usize; 2]>());
+    // SAFETY: it has that size, and no padding.
+    let words: [usize; 2] = unsafe { mem::transmute_copy(&slice) };
+    // One is the address, and their order is not specified.
+    words[0] ^ words[1] ^ slice.addr().get()
+}
+
 impl<T: ?Sized> Drop for PoolBox<'_, T> {
     #[inline]
     fn drop(&mut self) {
@@ -205,10 +220,11 @@ impl<T: ?Sized> Drop for PoolBox<'_, T> {
                 // SAFETY: the slot is ours.
                 unsafe { Vacant::new(slots, first, 1) }
             }
-            // SAFETY: the invariant on `storage`.
-            BoxStorage::Run(slots) => unsafe {
-                slots.shorten_slice(first, size_of_val::<T>(self), 0, 0)
-            },
+            BoxStorage::Run(slots) => {
+                let bytes: usize = slice_len(self.value) * slots.element_size();
+                // SAFETY: the invariant on `storage`.
+                unsafe { slots.shorten_slice(first, bytes, 0, 0) }
+            }
         };
         // SAFETY: the invariant on `value`.
         unsafe { vacant.empty(self.value) };

@@ -9,7 +9,7 @@ use super::slots::{Kind, Slots};
 use crate::abort::without_unwinding;
 use crate::pool::{ChunkPool, Growth, SharedSource, WithSource};
 use crate::source::LimitedSource;
-use crate::{PodPtr, PoolConfig, Stats, UserAllocator};
+use crate::{OutOfMemory, PodPtr, PoolConfig, Stats, UserAllocator};
 
 /// Dropping it returns the memory. It does not mention the element type, so the drop check lets
 /// elements borrow their own pool.
@@ -26,7 +26,7 @@ impl<A: UserAllocator> SlotPool<A> {
         let align: usize = growth.align();
         let slices: Slices = Slices::new::<T>(growth.alloc_size(), align);
         Self {
-            slots: Slots::new(ChunkPool::new(growth), slices, kind, align),
+            slots: Slots::new::<T>(ChunkPool::new(growth), slices, kind, align),
             source: ManuallyDrop::new(RefCell::new(SharedSource::new(source))),
         }
     }
@@ -60,6 +60,12 @@ impl<A: UserAllocator> SlotPool<A> {
 
     pub(super) fn take_run(&self, chunks: usize) -> Option<NonNull<u8>> {
         self.with_source(|pool| pool.ordered_run(chunks))
+    }
+
+    /// Adds the largest block, of at most `most` slots, that the limits allow beside the large allocations.
+    pub(super) fn reserve_to_limit(&self, most: usize) -> Result<usize, OutOfMemory> {
+        let room: usize = self.source().source.room();
+        self.with_source(|pool| pool.reserve_to_limit(most, room))
     }
 
     pub(super) fn config(&self) -> PoolConfig {

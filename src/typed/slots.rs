@@ -31,6 +31,8 @@ pub struct Slots {
     tearing_down: Cell<bool>,
     kind: Kind,
     align_log2: u8,
+    /// Whether the elements take no room, though the pool was asked for a byte each.
+    zero_sized: bool,
 }
 
 // SAFETY: `slices` points only into the pool's own blocks.
@@ -38,7 +40,7 @@ unsafe impl Send for Slots {}
 
 impl Slots {
     #[inline]
-    pub(super) fn new(pool: ChunkPool, slices: Slices, kind: Kind, align: usize) -> Self {
+    pub(super) fn new<T>(pool: ChunkPool, slices: Slices, kind: Kind, align: usize) -> Self {
         Self {
             pool: RefCell::new(pool),
             slices,
@@ -46,6 +48,7 @@ impl Slots {
             tearing_down: Cell::new(false),
             kind,
             align_log2: align.trailing_zeros() as u8,
+            zero_sized: size_of::<T>() == 0,
         }
     }
 
@@ -58,6 +61,12 @@ impl Slots {
     #[inline]
     pub(super) fn slices(&self) -> &Slices {
         &self.slices
+    }
+
+    /// The size of an `ObjectPool`'s element.
+    #[inline]
+    pub(super) fn element_size(&self) -> usize {
+        self.pool().growth().config().requested_size * usize::from(!self.zero_sized)
     }
 
     pub(super) fn kind(&self) -> Kind {

@@ -55,7 +55,7 @@ impl Source {
     }
 
     pub fn with_arena(placement: Placement, bytes: usize) -> Self {
-        let arena_layout = Layout::from_size_align(bytes, 4096).unwrap();
+        let arena_layout = Layout::from_size_align(bytes, 1 << 16).unwrap();
         Self(Rc::new(RefCell::new(Books {
             live: BTreeMap::new(),
             events: Vec::new(),

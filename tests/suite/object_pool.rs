@@ -438,3 +438,40 @@ fn typed_pools_stay_small() {
         size_of::<ObjectPool<u8>>()
     );
 }
+
+/// Miri reports a reference that is made to the slice before its elements are dropped.
+#[test]
+fn a_pinned_slice_of_suspended_futures_is_dropped_with_its_borrows_intact() {
+    use std::pin::Pin;
+    use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+    use std::task::{Context, Waker};
+
+    static DROPS: AtomicUsize = AtomicUsize::new(0);
+    static REACHABLE: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+    struct Guard<'a>(&'a mut usize);
+    impl Drop for Guard<'_> {
+        fn drop(&mut self) {
+            *self.0 += 1;
+            DROPS.fetch_add(*self.0, Relaxed);
+        }
+    }
+
+    let pool: &'static ObjectPool<_> = Box::leak(Box::new(ObjectPool::new()));
+    REACHABLE.store(std::ptr::from_ref(pool).cast_mut().cast(), Relaxed);
+    let mut tasks = PoolBox::into_pin(pool.construct_slice(3, |_| async {
+        let mut local = 0;
+        let _guard = Guard(&mut local);
+        std::future::pending::<()>().await;
+    }));
+    // SAFETY: no element moves.
+    for task in unsafe { tasks.as_mut().get_unchecked_mut() } {
+        // SAFETY: likewise.
+        let task = unsafe { Pin::new_unchecked(task) };
+        assert!(
+            task.poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        );
+    }
+    drop(tasks);
+    assert_eq!((DROPS.load(Relaxed), pool.stats().in_use), (3, 0));
+}

@@ -255,3 +255,16 @@ fn a_shortened_run_does_not_draw_others_into_a_long_runs_block() {
     assert!(pool.malloc_run(100).is_some());
     assert_eq!(pool.malloc_run(8192), Some(long));
 }
+
+#[test]
+fn an_empty_block_that_a_long_run_looked_at_still_counts_towards_a_limit() {
+    let mut pool = Pool::with_config(PoolConfig::new(8).next_size(1).chunk_limit(320));
+    let (first, second) = (pool.malloc_run(100).unwrap(), pool.malloc_run(100).unwrap());
+    // SAFETY: each call gets the length that its run has.
+    unsafe {
+        assert!(pool.resize_in_place(second, 100, 1));
+        assert_eq!(pool.malloc_run(200), None);
+        assert!(pool.resize_in_place(first, 100, 0));
+    }
+    assert!(pool.malloc_run(200).is_some());
+}

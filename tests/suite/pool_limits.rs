@@ -2,7 +2,7 @@
 
 use segpool::{ConfigError, Pool, PoolConfig};
 
-use crate::model::source::Source;
+use crate::model::source::{Placement, Source};
 use crate::support::{granted, panic_text, take, watched};
 
 fn with_blocks_up_to(chunks: usize, config: PoolConfig) -> (Pool<Source>, Source) {
@@ -151,5 +151,69 @@ fn aligned_runs_reuse_their_block() {
             unsafe { pool.ordered_free_n(run, 20) };
         }
         assert!(pool.stats().blocks <= 2);
+    }
+}
+
+#[test]
+fn reserving_to_the_limit_leaves_no_room_for_another_chunk() {
+    let config = PoolConfig::new(4096).align(4096).byte_limit(8 << 20);
+    let source = Source::with_arena(Placement::Ascending, 9 << 20);
+    let mut pool = Pool::with_allocator(config, source.clone());
+    source.refuse_next(1);
+    assert!(pool.reserve_to_limit().is_err() && pool.stats().bytes_held == 0);
+    assert_eq!([(); 2].map(|()| pool.reserve_to_limit()), [Ok(2047), Ok(0)]);
+    assert!(pool.malloc_run(2047).is_some() && pool.malloc().is_none() && pool.next_size() == 32);
+    pool.set_byte_limit(usize::MAX);
+    assert!(pool.reserve_to_limit().is_err());
+    pool.set_chunk_limit(2050);
+    assert_eq!(pool.reserve_to_limit(), Ok(3));
+    pool.set_byte_limit(0);
+    assert_eq!(
+        (pool.reserve_to_limit(), take(&mut pool, 3).len()),
+        (Ok(0), 3)
+    );
+
+    assert_eq!(
+        segpool::SingletonPool::with_config(config).reserve_to_limit(),
+        Ok(2047)
+    );
+    let objects = segpool::ObjectPool::<[u8; 4096]>::new();
+    objects.set_byte_limit(8 << 20);
+    assert_eq!(objects.reserve_to_limit(), Ok(2047));
+}
+
+#[test]
+fn a_memory_pool_reserves_to_the_limit_beside_its_large_allocations() {
+    let source = Source::new(Placement::Ascending);
+    let pool = segpool::MemoryPool::<u64, 4096, _>::new_in(source.clone());
+    assert!(pool.reserve_to_limit().is_err());
+    pool.set_byte_limit(100_000);
+    let _large = pool.allocate(5000);
+    let before = source.held();
+    source.books().budget = before + 10_000;
+    assert!(pool.reserve_to_limit().is_err() && source.held() == before);
+    source.books().budget = usize::MAX;
+    assert_eq!(pool.reserve_to_limit(), Ok(pool.stats().capacity));
+    assert!((99_800..=100_000).contains(&source.held()));
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_far_fetched_request_leaves_the_reservation() {
+    for limit in [1 << 20, usize::MAX] {
+        let (mut pool, source) = watched(PoolConfig::new(64).byte_limit(limit));
+        pool.reserve(10_000);
+        source.refuse_next(usize::MAX);
+        let before = (pool.stats(), pool.next_size());
+        for (n, align) in [
+            (1, 1 << 62),
+            (20_000, 1 << 40),
+            (1 << 40, 1),
+            (1 << 40, 4096),
+        ] {
+            assert_eq!(pool.malloc_run_aligned(n, align), None);
+            assert_eq!(pool.ordered_malloc_n_aligned(n, align), None);
+            assert_eq!((pool.stats(), pool.next_size()), before);
+        }
     }
 }

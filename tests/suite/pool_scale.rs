@@ -292,3 +292,44 @@ fn settling_empty_run_lists_does_not_walk_the_free_list() {
         }
     }
 }
+
+type TakeAligned = fn(&mut Pool, usize, usize) -> Option<std::ptr::NonNull<u8>>;
+const ALIGNED_FAMILIES: [TakeAligned; 2] =
+    [Pool::malloc_run_aligned, Pool::ordered_malloc_n_aligned];
+
+#[test]
+fn strictly_aligned_runs_share_blocks() {
+    for take_aligned in ALIGNED_FAMILIES {
+        for (size, n, align) in [(40, 2, 1024), (40, 40, 4096), (64, 1, 4096)] {
+            let mut pool = Pool::new(size);
+            assert!((0..scaled(10_000)).all(|_| take_aligned(&mut pool, n, align).is_some()));
+            assert!(pool.stats().blocks <= 24, "{:?}", pool.stats());
+        }
+    }
+}
+
+#[test]
+#[cfg(feature = "std")]
+fn a_full_pool_does_not_try_every_misaligned_hole_again() {
+    let holes = scaled(100_000);
+    for take_aligned in ALIGNED_FAMILIES {
+        let mut pool = Pool::with_config(PoolConfig::new(128).chunk_limit(8 * holes));
+        let run = pool.ordered_malloc_n_aligned(8 * holes, 1024).unwrap();
+        let chunk = |hole: usize, number: usize| offset(run, hole * 1024 + number * 128);
+        // SAFETY: disjoint parts of the run, and runs that have just been taken.
+        unsafe {
+            (0..holes).for_each(|hole| pool.ordered_free_n(chunk(hole, 3), 3));
+            for turn in 0..holes {
+                let hole = turn * 7919 % holes;
+                pool.free(chunk(hole, 6));
+                for (n, align) in [(2, 1024), (3, 512), (3, 2048)] {
+                    // The freed chunk makes room for just this one.
+                    let expected = (align == 512).then(|| chunk(hole, 4));
+                    assert_eq!(take_aligned(&mut pool, n, align), expected);
+                }
+                pool.ordered_free_n(chunk(hole, 4), 2);
+            }
+        }
+        pool.validate();
+    }
+}

@@ -124,3 +124,12 @@ pub fn alone(test: impl FnOnce() + Send + 'static) {
     let _turn = TURN.lock();
     std::thread::spawn(test).join().unwrap();
 }
+
+/// The size of the pages that `trim` discards.
+pub fn page_size() -> usize {
+    #[cfg(all(unix, feature = "alloc"))]
+    // SAFETY: it only reads a setting.
+    return unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    #[cfg(not(all(unix, feature = "alloc")))]
+    4096
+}

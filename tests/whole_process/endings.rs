@@ -31,7 +31,8 @@ fn limit_memory() {
 fn limit_the_process() {
     let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: libc::rlim_t = statm.split(' ').nth(5).unwrap().parse().unwrap();
-    let bytes = pages * 4096 + (1 << 20);
+    // SAFETY: it only reads a setting.
+    let bytes = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as libc::rlim_t + (1 << 20);
     let limit = libc::rlimit {
         rlim_cur: bytes,
         rlim_max: bytes,

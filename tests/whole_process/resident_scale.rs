@@ -113,7 +113,8 @@ fn survivors_keep_little_more_than_their_pages() {
             let nodes = take(size, PHASE).into_iter().map(node(size)).enumerate();
             survivors.extend(nodes.filter(|(index, _)| index % 1000 == 0));
         }
-        let pages = survivors.len() * 4096;
+        // SAFETY: it only reads a setting.
+        let pages = survivors.len() * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         assert!(
             grown("VmHWM:") <= 2 * PHASE + 2 * pages,
             "{}",

@@ -111,7 +111,7 @@ impl AddressIndex {
         }
         match self.chunk_at(address) {
             Some((block, index))
-                if index >= block.retired.get() && !block.bitmap().is_set(index) =>
+                if index >= block.extra.retired() && !block.bitmap().is_set(index) =>
             {
                 Some(chunk(block, index, self.stride))
             }
@@ -121,7 +121,7 @@ impl AddressIndex {
 
     fn search_in_use(&self, address: usize) -> Option<NonNull<u8>> {
         self.chunks_from(address).find_map(|(block, from)| {
-            let index = block.first_in_use(from.max(block.retired.get()))?;
+            let index = block.first_in_use(from.max(block.extra.retired()))?;
             Some(chunk(block, index, self.stride))
         })
     }
@@ -134,7 +134,7 @@ impl AddressIndex {
     /// Whether `address` is inside a retired chunk.
     pub(crate) fn is_retired(&self, address: usize) -> bool {
         self.block_of(address)
-            .is_some_and(|(block, offset)| offset < block.retired.get() * self.stride.bytes())
+            .is_some_and(|(block, offset)| offset < block.extra.retired() * self.stride.bytes())
     }
 
     /// Whether the bit of the chunk that starts at `address` is set; `None` if no chunk starts there.

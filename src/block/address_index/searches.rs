@@ -29,7 +29,7 @@ pub(super) fn first_fit(
 
 /// Notes what a search has learnt of a block, and returns where to go on.
 #[cold]
-fn pass_over(directory: &Directory, filed: FiledBlock<'_>) -> usize {
+pub(super) fn pass_over(directory: &Directory, filed: FiledBlock<'_>) -> usize {
     directory.update(filed);
     filed.block.address() + 1
 }
@@ -92,29 +92,6 @@ impl AddressIndex {
         Some(first)
     }
 
-    /// The length of run that holds `length` aligned chunks wherever in it they fall.
-    pub(crate) fn with_slack(&self, length: usize, align: usize) -> usize {
-        length.saturating_add(self.stride.period(align) - 1)
-    }
-
-    /// Takes `length` adjacent free chunks, the first of them aligned to `align`.
-    ///
-    /// Trying every run would be a linear walk. So it tries the first that is long enough, and then
-    /// the first that has slack to spare.
-    pub(crate) fn take_aligned_run(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
-        self.take_aligned_among(length, 1, length, align)
-            .or_else(|| self.take_aligned_among(self.with_slack(length, align), 1, length, align))
-    }
-
-    /// Like `take_aligned_run`, but tries every free run that is long enough.
-    pub(crate) fn take_any_aligned_run(
-        &mut self,
-        length: usize,
-        align: usize,
-    ) -> Option<NonNull<u8>> {
-        self.take_aligned_among(length, usize::MAX, length, align)
-    }
-
     /// Takes the first `length` chunks from `from` on that start at a multiple of `align`, if they are free.
     pub(crate) fn take_aligned_from(
         &mut self,
@@ -128,38 +105,6 @@ impl AddressIndex {
             .then(|| chunk(block, start, self.stride))?;
         self.remove(first, length);
         Some(first)
-    }
-
-    /// Takes an aligned part of one of the first `tries` free runs that have `needed` chunks and lie
-    /// in a block that can reach `align`.
-    fn take_aligned_among(
-        &mut self,
-        needed: usize,
-        mut tries: usize,
-        length: usize,
-        align: usize,
-    ) -> Option<NonNull<u8>> {
-        let (stride, mut from) = (self.stride, 0);
-        while tries > 0 {
-            let filed = self.directory.first_candidate(from, bound_of(needed))?;
-            let steps = |index| {
-                stride.steps_to_align(chunk(filed.block, index, stride).addr().get(), align)
-            };
-            let found = steps(0).and_then(|_| {
-                let mut runs = filed.block.fits(needed).take(tries).inspect(|_| tries -= 1);
-                runs.find_map(|run| {
-                    let skipped =
-                        steps(run.start).filter(|&skipped| skipped <= run.len() - length)?;
-                    Some(chunk(filed.block, run.start + skipped, stride))
-                })
-            });
-            from = pass_over(&self.directory, filed);
-            if let Some(first) = found {
-                self.remove(first, length);
-                return found;
-            }
-        }
-        None
     }
 
     /// Takes the chunks that make the run at `first` go from `length` to `new_length`, if they are

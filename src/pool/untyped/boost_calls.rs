@@ -63,7 +63,9 @@ impl<A: UserAllocator> Pool<A> {
     ///
     /// It uses the lowest free run that is long enough if that has room once aligned, else the
     /// lowest that would have room wherever it began, else a new block that large. Only if that is
-    /// refused does it try every free run that is long enough.
+    /// refused does it try every free run that is long enough. With `std`, and unless the source is
+    /// fixed, it remembers the outcome for the last two kinds of request. For those and stricter ones it
+    /// looks again only where frees have made room.
     ///
     /// Until then it is logarithmic + n/64, and that again for each block it passes over because
     /// none of the block's chunks is so aligned. No block is passed over if [`PoolConfig::align`](crate::PoolConfig::align)

@@ -6,6 +6,10 @@ use super::Pool;
 use crate::UserAllocator;
 use crate::pool::growth::{Holding, Request};
 
+/// An alignment, and a size in KiB, that a source may well have once the empty blocks are back.
+const PLAUSIBLE_ALIGN: usize = 1 << 16;
+const PLAUSIBLE_KIB: usize = 4 << 20;
+
 impl<A: UserAllocator> Pool<A> {
     /// Takes `length` chunks aligned to `align` from a new block with room for `wanted`, after the
     /// quick searches have failed. Empty blocks that are too small go back first.
@@ -25,7 +29,7 @@ impl<A: UserAllocator> Pool<A> {
         if grown.is_some() || align <= self.growth().align() {
             return grown;
         }
-        (self.settled().take_any_aligned_run(length, align))
+        (self.with_source().take_any_aligned_run(length, align))
             .or_else(|| self.replace_empty_blocks(length, wanted, length, align))
     }
 
@@ -53,6 +57,9 @@ impl<A: UserAllocator> Pool<A> {
         if !self.could_make_room(least) {
             return None;
         }
+        if self.is_far_fetched(least, align) {
+            return self.add_block(length, wanted, least, align);
+        }
         self.spare = None;
         while let Some(empty) = self.settled().sort().empty_block_from(0, false) {
             if let Some(first) = self.chunks.take_from(empty.begin(), length, align) {
@@ -63,8 +70,17 @@ impl<A: UserAllocator> Pool<A> {
         self.add_block(length, wanted, least, align)
     }
 
-    /// Takes `length` chunks from a new block. One long run gets just its own length, but if they keep
-    /// coming they share blocks, which at most double the pool.
+    /// Whether a block is so far beyond all that the pool holds, in alignment or in size, that giving
+    /// that back would not help the source. A refusal is then likely, and must not cost a reservation.
+    fn is_far_fetched(&self, chunks: usize, align: usize) -> bool {
+        let held = self.chunks.holding();
+        let bytes = chunks.saturating_mul(self.chunks.alloc_size());
+        align > held.bytes.max(PLAUSIBLE_ALIGN)
+            || bytes / 1024 > held.bytes.max(PLAUSIBLE_KIB) && self.growth().allows(chunks, held)
+    }
+
+    /// Takes `length` chunks from a new block. One long run gets just the `least` that it needs, but if
+    /// they keep coming they share blocks, which at most double the pool.
     fn add_block(
         &mut self,
         length: usize,
@@ -72,10 +88,15 @@ impl<A: UserAllocator> Pool<A> {
         least: usize,
         align: usize,
     ) -> Option<NonNull<u8>> {
-        let long = length > self.growth().next_size();
+        let long = least > self.growth().next_size();
         if long {
             let most = self.chunks.capacity().min(self.growth().doubling_cap());
-            wanted = wanted.max(length.saturating_mul(self.long_blocks).min(most));
+            // A block that is mostly slack is mostly never touched, so those may grow more quickly.
+            let runs = match least / 2 >= length {
+                true => 2usize.saturating_pow(self.long_blocks as u32),
+                false => self.long_blocks,
+            };
+            wanted = wanted.max(least.saturating_mul(runs).min(most));
         }
         let first = self.with_source().grow_by(
             Request {

@@ -14,7 +14,8 @@ impl<A: UserAllocator> Pool<A> {
     /// freed by [`free`](Self::free) since the list was last sorted.
     ///
     /// # Panics
-    /// If the pool is out of memory.
+    /// If the pool is out of memory. A byte limit counts bookkeeping too, so to fill one use
+    /// [`reserve_to_limit`](Self::reserve_to_limit).
     #[track_caller]
     pub fn reserve(&mut self, chunks: usize) {
         or_panic(self.try_reserve(chunks));
@@ -23,6 +24,25 @@ impl<A: UserAllocator> Pool<A> {
     /// Like [`reserve`](Self::reserve), at the same cost, but returns the failure.
     pub fn try_reserve(&mut self, chunks: usize) -> Result<(), OutOfMemory> {
         self.with_source().reserve(chunks)
+    }
+
+    /// Adds one block with all the chunks that [`byte_limit`](Self::byte_limit) and
+    /// [`chunk_limit`](Self::chunk_limit) still allow, and says how many that is, perhaps 0. In a new
+    /// pool, one run can then have them all. [`next_size`](Self::next_size) stays. It costs what any
+    /// new block does.
+    ///
+    /// It fails, and changes nothing, if the pool has no limit or the source refuses the block.
+    ///
+    /// ```
+    /// use segpool::{Pool, PoolConfig};
+    ///
+    /// let mut pool = Pool::with_config(PoolConfig::new(4096).byte_limit(8 << 20));
+    /// // The bookkeeping takes the place of the 2,048th.
+    /// assert_eq!(pool.reserve_to_limit(), Ok(2047));
+    /// assert!(pool.malloc_run(2047).is_some());
+    /// ```
+    pub fn reserve_to_limit(&mut self) -> Result<usize, OutOfMemory> {
+        self.with_source().reserve_to_limit(usize::MAX, usize::MAX)
     }
 
     /// Returns every block with no chunk in use to the source, and says whether there was one.
@@ -48,15 +68,21 @@ impl<A: UserAllocator> Pool<A> {
     /// On Linux, [`Heap`](crate::Heap) gives such pages back to the system, so a few survivors no longer keep a
     /// whole block resident. They still count as held, and their chunks are handed out as before.
     ///
-    /// It visits only the blocks that have gained a free chunk since the last time, and is logarithmic
-    /// for each of those and for each stretch in them.
+    /// The system would fill such pages in again to make transparent huge pages, so those are turned off
+    /// for the block's memory, for good. A block smaller than a huge page may miss out on that. Pages
+    /// that the system refuses, as under `mlockall`, are not counted.
+    ///
+    /// It discards and counts only pages that are new, or have been in use or [`reset`](Self::reset)
+    /// since the last time, and is logarithmic for each. For that it keeps a bit a page, from the
+    /// system's allocator and outside the limits. Without `std`, or over a fixed source, it goes over
+    /// all the free pages of each block that has gained a free chunk.
     ///
     /// ```
     /// let mut pool = segpool::Pool::with_sizes(1 << 16, 100, 0);
     /// let survivor = pool.malloc().unwrap();
     /// assert!(!pool.release_memory());
     /// # #[cfg(all(target_os = "linux", not(miri)))]
-    /// assert!(pool.trim() >= 98 << 16);
+    /// assert!(pool.trim() >= 97 << 16);
     /// ```
     pub fn trim(&mut self) -> usize {
         self.long_blocks = 0;

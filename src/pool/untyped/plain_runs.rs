@@ -16,7 +16,9 @@ impl<A: UserAllocator> Pool<A> {
     /// logarithmic + n/64.
     ///
     /// Before the pool grows, or fails on a limit or a full source, it returns the empty blocks that
-    /// are too small. A request that could not fit under the limits even then changes nothing. A run
+    /// are too small. A request that could not fit under the limits even then changes nothing. Nor
+    /// does a refused one for over 4 GiB and a thousand times what the pool holds, or for an alignment
+    /// above both 64 KiB and what it holds: the empty blocks stay for those. A run
     /// longer than [`next_size`](Self::next_size) leaves that as it is and gets a block of its own
     /// length; if such runs keep coming they share larger ones, up to [`max_size`](Self::max_size).
     ///

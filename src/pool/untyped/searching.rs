@@ -93,6 +93,8 @@ impl<A: UserAllocator> Pool<A> {
         if self.lists.chunks() < length {
             self.settled();
         }
+        // An empty block that is found here would no longer be new to the next count.
+        self.spare = None;
         let chunks = self.searchable();
         chunks.take_from(from, length, 1).or_else(|| {
             let empty = chunks.sort().empty_block_from(0, false)?;
@@ -119,7 +121,7 @@ impl<A: UserAllocator> Pool<A> {
         for listed in shorter.rev() {
             while let Some(first) = self.lists.pop(listed) {
                 // SAFETY: the invariant on `lists`, which no longer has it.
-                unsafe { self.chunks.restore(first, listed) };
+                unsafe { self.chunks.restore::<true>(first, listed) };
                 if let Some(found) = self.search_index(length, spared) {
                     return Some(found);
                 }
@@ -147,7 +149,7 @@ impl<A: UserAllocator> Pool<A> {
             unsafe { self.lists.push(first, left) };
         } else if left > 0 {
             // SAFETY: the invariant on `lists`, which no longer has it.
-            unsafe { self.chunks.restore(first, left) };
+            unsafe { self.chunks.restore::<false>(first, left) };
         }
         self.cut(length)
     }

@@ -137,6 +137,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         ordered_malloc_n_aligned(n: usize, align: usize) -> Option<NonNull<u8>>;
         #[must_use = "the run stays in use until it is freed"]
         ordered_malloc_n_within_capacity(n: usize) -> Option<NonNull<u8>>;
+        reserve_to_limit() -> Result<usize, OutOfMemory>;
         release_memory() -> bool;
         trim() -> usize;
         stats() -> Stats;

@@ -290,6 +290,12 @@ impl<T, A: UserAllocator> ObjectPool<T, A> {
         self.inner.with_source(|pool| pool.reserve(chunks))
     }
 
+    /// Adds all the chunks that the limits still allow, and says how many; see
+    /// [`Pool::reserve_to_limit`](crate::Pool::reserve_to_limit), also for the cost.
+    pub fn reserve_to_limit(&self) -> Result<usize, OutOfMemory> {
+        self.inner.reserve_to_limit(usize::MAX)
+    }
+
     /// The most bytes that may be held from the source; see
     /// [`Pool::byte_limit`](crate::Pool::byte_limit), also for the cost.
     pub fn byte_limit(&self) -> usize {
