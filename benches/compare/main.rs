@@ -14,8 +14,11 @@
 
 mod fixed_heap;
 mod growth;
+mod handle_rows;
 #[cfg(not(lacks = "malloc_run"))]
 mod held;
+#[cfg(not(lacks = "RunBuf"))]
+mod limits;
 mod measure;
 mod options;
 mod plot;
@@ -70,6 +73,10 @@ fn report_other_tables(options: &Options, workers: &Workers) {
     if options.select(held::SECTION) {
         held::report(workers);
     }
+    #[cfg(not(lacks = "RunBuf"))]
+    limits::report_held(options, workers);
+    #[cfg(not(lacks = "Budget"))]
+    limits::report_filling(options, workers);
     slowest::report(options);
     #[cfg(not(lacks = "malloc_run"))]
     stalls::report(options);

@@ -87,6 +87,14 @@ impl Process {
         })
     }
 
+    /// Ends the work, and returns the figures that the worker prints as it leaves.
+    pub fn last_words(mut self) -> Vec<f64> {
+        drop(self.child.stdin.take());
+        let words: Vec<f64> = std::iter::from_fn(|| self.answer()).collect();
+        self.finish();
+        words
+    }
+
     pub fn finish(mut self) {
         assert!(self.child.wait().expect("a worker").success());
     }

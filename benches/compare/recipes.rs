@@ -8,11 +8,18 @@ use std::process::Command;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
 
-/// The peers that are built apart from this program.
-pub const LIBRARIES: [&str; 4] = ["boost", "glibc", "mimalloc", "jemalloc"];
+/// The peers that are built apart from this program. A name comes before any that it starts with.
+pub const LIBRARIES: [&str; 5] = ["boost", "glibc", "mimalloc3", "mimalloc", "jemalloc"];
 /// The items that the benchmark uses and the first release did not have. For each that a revision's
 /// source does not define as `pub`, its build gets `--cfg lacks="Item"`.
-const LATER_ITEMS: [&str; 5] = ["malloc_run", "RangePool", "RunBuf", "trim", "try_over"];
+const LATER_ITEMS: [&str; 6] = [
+    "Budget",
+    "malloc_run",
+    "RangePool",
+    "RunBuf",
+    "trim",
+    "try_over",
+];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 

@@ -11,7 +11,10 @@ use crate::work::Work;
 use crate::workers::Workers;
 
 /// How our contestants' names start.
-const OURS: [&str; 9] = [
+const OURS: [&str; 12] = [
+    "Budget",
+    "&Budget",
+    "&SingletonPool",
     "Pool",
     "malloc_run",
     "RunBuf",

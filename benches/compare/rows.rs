@@ -1,7 +1,7 @@
 //! What is timed, and against whom.
 
-use crate::texts;
 use crate::work::{Order, Work};
+use crate::{handle_rows, texts};
 
 const LIVE: u32 = 10_000;
 const MILLION: u32 = 1_000_000;
@@ -47,6 +47,14 @@ pub struct Row {
 }
 
 impl Section {
+    pub fn new(title: &'static str, rows: Vec<Row>) -> Self {
+        Self {
+            title,
+            unit: ("ns", 1.0),
+            rows,
+        }
+    }
+
     pub fn name_of(&self, row: &Row) -> String {
         format!("{}: {}", self.title, row.title)
     }
@@ -72,14 +80,9 @@ impl Row {
 }
 
 pub fn sections() -> Vec<Section> {
-    let section = |title, rows| Section {
-        title,
-        unit: ("ns", 1.0),
-        rows,
-    };
-    vec![
+    let section = Section::new;
+    let mut sections: Vec<Section> = vec![
         section("Plain runs", plain_runs()),
-        section("Buffers", buffers()),
         section("Ordered runs", ordered_runs()),
         section("Plain chunks", plain_chunks()),
         section("Ordered chunks", ordered_chunks()),
@@ -98,7 +101,9 @@ pub fn sections() -> Vec<Section> {
             unit: ("ms", 1e6),
             ..section("Whole programs", whole_programs())
         },
-    ]
+    ];
+    sections.extend(handle_rows::sections());
+    sections
 }
 
 /// A batch of `live`, `verb` in one of the `ORDERS`.
@@ -147,16 +152,6 @@ fn plain_runs() -> Vec<Row> {
         &["malloc_run/1024", "Pool/1024"],
     ));
     rows.into_iter().map(|row| row.beside(&HEAPS)).collect()
-}
-
-fn buffers() -> Vec<Row> {
-    let title: &str = "1 to 64 KiB, 1,000 live, replaced at random";
-    let contestants = ["RunBuf", "Vec", "mimalloc", "jemalloc"];
-    vec![Row::new(
-        title,
-        || Work::churn(1000, 64, 1024),
-        &contestants,
-    )]
 }
 
 fn ordered_runs() -> Vec<Row> {

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
+pub use super::escape::escape;
 use super::protocol::{ready, serve_each, serve_rounds, timed};
 use crate::random::Random;
 use crate::work::SHRINK;
@@ -53,14 +54,6 @@ impl<R: Runs> Runs for Filling<R> {
         // SAFETY: the caller's promise.
         unsafe { self.0.shrink(start, bytes, kept) }
     }
-}
-
-/// Makes the compiler assume that anything may have read or written memory through `pointer`.
-/// Unlike `black_box` it costs no store, which matches the C++ side.
-#[inline(always)]
-pub fn escape<T>(pointer: *const T) {
-    // SAFETY: there is no instruction.
-    unsafe { std::arch::asm!("/* {0} */", in(reg) pointer, options(nostack, preserves_flags)) };
 }
 
 /// # Safety
@@ -171,7 +164,7 @@ fn redraw(round: &mut [u32], setup: &[u32], random: &mut Random) {
 }
 
 /// Serves a script or a churn, whose steps `run` carries out.
-pub fn serve_steps(shape: &str, numbers: &[u32], mut run: impl FnMut(&[u32])) {
+fn serve_steps(shape: &str, numbers: &[u32], mut run: impl FnMut(&[u32])) {
     let (setup, round): (&[u32], &[u32]) = numbers[2..].split_at(2 * numbers[1] as usize);
     let (mut round, mut random) = (round.to_vec(), Random::new());
     ready();

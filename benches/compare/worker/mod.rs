@@ -1,13 +1,20 @@
 //! The Rust contestants. `process` describes the protocol.
 
+#[cfg(not(lacks = "Budget"))]
+mod budgeted;
+mod escape;
 #[cfg(not(lacks = "RunBuf"))]
-mod buffers;
+mod handles;
 pub mod loops;
+#[cfg(not(lacks = "RunBuf"))]
+mod pooled;
 pub mod protocol;
 #[cfg(feature = "allocator-api2")]
 mod pushes;
 mod shared;
 mod stack;
+#[cfg(not(lacks = "Budget"))]
+mod streams;
 mod threads;
 mod tlsf;
 mod typed;
@@ -42,10 +49,12 @@ pub fn serve(contestant: &str, shape: &str) {
         "malloc_run/32" => serve_runs(PlainRuns::<32>(pool(32, 0)), shape, &numbers),
         #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/1024" => serve_runs(PlainRuns::<1024>(pool(1024, 0)), shape, &numbers),
+        #[cfg(not(lacks = "Budget"))]
+        _ if contestant.contains("Budget") || shape == "frames" => {
+            budgeted::serve(contestant, shape, &numbers)
+        }
         #[cfg(not(lacks = "RunBuf"))]
-        "RunBuf" => buffers::serve_run_buf(shape, &numbers),
-        #[cfg(not(lacks = "RunBuf"))]
-        "Vec" => buffers::serve_vec(shape, &numbers),
+        _ if shape.starts_with("handles") => pooled::serve(contestant, shape, &numbers),
         "rlsf" if shape == "batch" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
         "rlsf" => serve_runs(tlsf::Heap::new(), shape, &numbers),
         #[cfg(feature = "allocator-api2")]

@@ -1,14 +1,24 @@
 //! A worker whose global allocator is the contestant: `programs --worker CONTESTANT SHAPE`.
 
+#[path = "../../compare/worker/escape.rs"]
+mod escape;
+#[path = "../../compare/worker/handles.rs"]
+mod handles;
 #[cfg_attr(feature = "segpool", path = "heap/segpool.rs")]
 #[cfg_attr(feature = "glibc", path = "heap/glibc.rs")]
-#[cfg_attr(feature = "mimalloc", path = "heap/mimalloc.rs")]
+#[cfg_attr(
+    any(feature = "mimalloc", feature = "mimalloc3"),
+    path = "heap/mimalloc.rs"
+)]
 #[cfg_attr(feature = "jemalloc", path = "heap/jemalloc.rs")]
 mod heap;
+mod owners;
 mod parsers;
 #[path = "../../compare/worker/protocol.rs"]
 mod protocol;
 mod scenarios;
+#[path = "../../compare/worker/streams.rs"]
+mod streams;
 mod supply;
 
 use supply::Global;
@@ -28,6 +38,9 @@ fn main() {
         (_, "idle threads") => scenarios::idle_threads(numbers[0] as usize),
         (_, "serde_json") => parsers::json(&numbers),
         (_, "syn") => parsers::rust(&numbers),
+        (_, "frames") => owners::frames(&numbers),
+        (_, "growing") => owners::growing(&numbers),
+        _ if shape.starts_with("handles") => owners::handles(contestant, shape, &numbers),
         _ => panic!("no shape {shape}"),
     }
 }

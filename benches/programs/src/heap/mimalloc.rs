@@ -1,6 +1,10 @@
-//! mimalloc as the global allocator, through its quickest calls.
+//! mimalloc as the global allocator, through its quickest calls: the system's library, or version 3
+//! as `libmimalloc-sys` builds it.
 
 use std::alloc::{GlobalAlloc, Layout};
+
+#[cfg(feature = "mimalloc3")]
+use libmimalloc_sys as _;
 
 #[global_allocator]
 static HEAP: Mimalloc = Mimalloc;
@@ -10,7 +14,7 @@ const SMALL: usize = 128 * WORD;
 /// Every allocation is aligned to this.
 const WORD: usize = size_of::<usize>();
 
-#[link(name = "mimalloc")]
+#[cfg_attr(feature = "mimalloc", link(name = "mimalloc"))]
 unsafe extern "C" {
     safe fn mi_malloc(size: usize) -> *mut u8;
     safe fn mi_zalloc(size: usize) -> *mut u8;

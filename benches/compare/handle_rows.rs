@@ -1,0 +1,168 @@
+//! The timed rows of safe handles. The peers are `Vec`, `Box` and `BytesMut` on a global allocator.
+
+use crate::rows::{Row, Section};
+use crate::work::Work;
+
+const LIVE: u32 = 1000;
+const STEPS: u32 = 20_000;
+/// A limit that no work comes near.
+const ROOMY: u32 = 1 << 31;
+const PEERS: [&str; 3] = ["mimalloc3/global", "mimalloc/global", "glibc/global"];
+
+#[derive(Clone, Copy)]
+struct Kind {
+    chunk: u32,
+    /// The most bytes in a buffer, or 0 for boxes.
+    longest: u32,
+}
+
+const BUFFERS: Kind = Kind {
+    chunk: 1024,
+    longest: 64 << 10,
+};
+const PACKETS: Kind = Kind {
+    chunk: 64,
+    longest: 1500,
+};
+const BOXES: Kind = Kind {
+    chunk: 48,
+    longest: 0,
+};
+
+impl Kind {
+    /// The time is each thread's.
+    fn work(self, shape: &'static str, threads: u32, limit: u32) -> Work {
+        // With more threads than cores, a round must be long enough for them to be preempted.
+        let steps: u32 = if threads > 2 { 5 * STEPS } else { STEPS };
+        Work {
+            shape,
+            numbers: vec![threads, LIVE, steps, self.longest, self.chunk, limit],
+            operations: steps as usize,
+        }
+    }
+
+    fn replaced(self, threads: u32, limit: u32) -> impl Fn() -> Work {
+        move || self.work("handles replaced", threads, limit)
+    }
+
+    /// The limit of which the chunks of `threads` threads take nine tenths, on average.
+    fn tight_limit(self, threads: u32) -> u32 {
+        let sizes = 1..=self.longest.max(1);
+        let chunks: u32 = sizes.map(|bytes| bytes.div_ceil(self.chunk)).sum();
+        let mean: f64 = f64::from(chunks) / f64::from(self.longest.max(1));
+        (mean * f64::from(self.chunk * LIVE * threads) / 0.9) as u32
+    }
+
+    fn rows(self, ours: &'static str) -> Vec<Row> {
+        let all: Vec<&str> = [&[ours], &PEERS[..]].concat();
+        let handed_over = move || self.work("handles handed over", 2, ROOMY);
+        let tight = |title: &str, threads: u32| {
+            let work = self.replaced(threads, self.tight_limit(threads));
+            Row::new(format!("nine tenths full, {title}"), work, &[ours])
+        };
+        vec![
+            Row::new("1 thread", self.replaced(1, ROOMY), &all),
+            Row::new("2 threads", self.replaced(2, ROOMY), &all),
+            Row::new("made on one thread, dropped on another", handed_over, &all),
+            Row::new("16 threads", self.replaced(16, ROOMY), &all[..3]),
+            tight("1 thread", 1),
+            tight("2 threads", 2),
+        ]
+    }
+}
+
+/// The sections whose first contestant is in a `static` pool.
+pub fn in_pools() -> Vec<Section> {
+    vec![
+        Section::new("Buffers of up to 64 KiB", BUFFERS.rows("RunBuf")),
+        Section::new("Packets of up to 1,500 bytes", PACKETS.rows("RunBuf")),
+        Section::new("Boxes of 48 bytes", BOXES.rows("SingletonBox")),
+    ]
+}
+
+fn collections() -> Vec<Row> {
+    if !cfg!(feature = "allocator-api2") {
+        eprintln!("Leaving out the collections; add --features allocator-api2");
+        return Vec::new();
+    }
+    PACKETS.rows("&SingletonPool").into_iter().take(2).collect()
+}
+
+fn in_budgets() -> Vec<Row> {
+    let all = [
+        "&Budget",
+        "Budget",
+        "mimalloc3/counted/global",
+        "mimalloc/counted/global",
+    ];
+    let small_chunks: Kind = Kind {
+        chunk: 64,
+        ..BUFFERS
+    };
+    let kinds = [
+        ("buffers, `Budget::new`", small_chunks),
+        ("buffers, 1 KiB chunks", BUFFERS),
+        ("packets, `Budget::new`", PACKETS),
+    ];
+    let rows = |(title, kind): (&str, Kind)| {
+        [("1 thread", 1), ("2 threads", 2)].map(|(on, threads)| {
+            let work = kind.replaced(threads, ROOMY);
+            Row::new(format!("{title}, {on}"), work, &all)
+        })
+    };
+    kinds.into_iter().flat_map(rows).collect()
+}
+
+fn frames() -> Vec<Row> {
+    let all: Vec<&str> = [&["&Budget", "RunBuf"], &PEERS[..]].concat();
+    let row = |title: &str, frames: u32, kept_one_in: u32| {
+        let work = move || Work {
+            numbers: vec![frames, kept_one_in],
+            ..Work::counted("frames", frames)
+        };
+        Row::new(title, work, &all)
+    };
+    vec![
+        row("each summed and dropped", STEPS, 0),
+        row("1 in 100 of 100,000 kept", 100_000, 100),
+    ]
+}
+
+fn growing() -> Vec<Row> {
+    let work = || Work {
+        operations: 1,
+        ..Work::counted("growing", 33 << 20)
+    };
+    let all: Vec<&str> = [&["Budget"], &PEERS[..]].concat();
+    vec![Row::new("four to 33 MiB each", work, &all)]
+}
+
+fn crowds() -> Vec<Row> {
+    let calls = [
+        ("a child with a buffer, replaced at random", "children"),
+        ("a waiter cancelled at random", "waiters cancelled"),
+        ("a waiter served", "waiters served"),
+        ("a waiter in its own child served", "waiters in children"),
+        ("a buffer while the waiters wait", "waiters passed"),
+    ];
+    let row = |(title, shape): (&str, &'static str)| {
+        let work = move || Work::counted(shape, STEPS);
+        Row::new(title, work, &["Budget of 10,000", "Budget of 10"])
+    };
+    calls.map(row).into()
+}
+
+pub fn sections() -> Vec<Section> {
+    let mut sections: Vec<Section> = in_pools();
+    sections.extend([
+        Section::new("Collections: vectors of up to 1,500 bytes", collections()),
+        Section::new("Budget, beside `Vec` and a shared counter", in_budgets()),
+        Section::new("Frames from 64 KiB reads, beside `BytesMut`", frames()),
+        Section {
+            unit: ("ms", 1e6),
+            ..Section::new("Growing buffers, beside `Vec`", growing())
+        },
+        Section::new("Children and waiters", crowds()),
+    ]);
+    sections
+}
