@@ -6,8 +6,8 @@
 use core::ptr::NonNull;
 
 use super::{Class, ClassPools, SweepPosition};
-use crate::UserAllocator;
-use crate::source::pages::{page_size, whole_pages};
+use crate::source::pages::{forgo_huge_pages, page_size, whole_pages};
+use crate::{PodPtr, UserAllocator};
 
 /// A step looks at no more free stretches than this, and ends once it has taken `BYTES_A_STEP`.
 const LOOKS_A_STEP: usize = 32;
@@ -17,21 +17,42 @@ const BYTES_A_STEP: usize = 512 << 10;
 pub(in crate::allocators) struct SweepStep {
     class: usize,
     stride: usize,
-    /// Invariant: first chunks and lengths of runs that nothing else points to.
-    stretches: [Option<(NonNull<u8>, usize)>; LOOKS_A_STEP],
+    /// Invariant: nothing else points to these runs.
+    stretches: [Option<Stretch>; LOOKS_A_STEP],
+}
+
+#[derive(Clone, Copy)]
+struct Stretch {
+    block: PodPtr,
+    first: NonNull<u8>,
+    length: usize,
 }
 
 impl SweepStep {
-    /// The start and the size of the whole pages in each stretch, whose contents are not needed.
-    pub(in crate::allocators) fn pages(&self) -> impl Iterator<Item = (NonNull<u8>, usize)> {
-        let stretches = self.stretches.iter().flatten();
-        stretches.filter_map(|&(first, length)| whole_pages(first, length * self.stride))
+    /// Calls `discard` with the start and the size of the whole pages in each stretch.
+    pub(in crate::allocators) fn discard_with(
+        &self,
+        mut discard: impl FnMut(NonNull<u8>, usize) -> bool,
+    ) {
+        let mut advised = None;
+        for &Stretch {
+            block,
+            first,
+            length,
+        } in self.stretches.iter().flatten()
+        {
+            let discarded = whole_pages(first, length * self.stride)
+                .is_some_and(|(start, bytes)| discard(start, bytes));
+            if discarded && advised.replace(block.begin()) != Some(block.begin()) {
+                forgo_huge_pages(block.begin(), block.total_size());
+            }
+        }
     }
 }
 
 impl Class {
-    /// The first chunk and the length of the sweep's next stretch. A length of 0 ends a block.
-    fn next_stretch(&mut self) -> Option<(NonNull<u8>, usize)> {
+    /// The sweep's next stretch. A length of 0 ends a block.
+    fn next_stretch(&mut self) -> Option<Stretch> {
         let (at, stride) = (self.sweep.take()?, self.pool.alloc_size());
         let block = self.pool.block_above(at.block)?;
         let start = block.begin().addr().get();
@@ -40,14 +61,22 @@ impl Class {
         let address = first.addr().get();
         if address >= block_end {
             self.sweep = Some(SweepPosition { block: start, ..at });
-            return Some((first, 0));
+            return Some(Stretch {
+                block,
+                first,
+                length: 0,
+            });
         }
         let in_use = self.pool.first_in_use(address);
         let end = in_use.map_or(block_end, |chunk| chunk.addr().get().min(block_end));
         // No chunk before the one that holds the start of the next page can begin a free page.
         let chunk = ((end | (page_size() - 1)).saturating_sub(stride - 1)).max(end);
         self.sweep = Some(SweepPosition { chunk, ..at });
-        Some((first, (end - address) / stride))
+        Some(Stretch {
+            block,
+            first,
+            length: (end - address) / stride,
+        })
     }
 }
 
@@ -65,11 +94,12 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
         let mut bytes = 0;
         for place in &mut step.stretches {
             let stretch = (bytes < BYTES_A_STEP).then(|| swept.next_stretch());
-            let Some((first, length)) = stretch.flatten() else {
+            let Some(stretch @ Stretch { first, length, .. }) = stretch.flatten() else {
                 break;
             };
             if whole_pages(first, length * step.stride).is_some() {
-                *place = (swept.pool.take_from(first, length, 1)).map(|first| (first, length));
+                *place = (swept.pool.take_from(first, length, 1))
+                    .map(|first| Stretch { first, ..stretch });
                 bytes += length * step.stride;
             }
         }
@@ -80,7 +110,8 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
     /// `step` came from these pools, and its pages are not used again.
     pub(in crate::allocators) unsafe fn end_sweep_step(&mut self, step: &mut SweepStep) {
         if let Some(class) = self.get_mut(step.class) {
-            for (first, length) in step.stretches.iter_mut().filter_map(Option::take) {
+            for Stretch { first, length, .. } in step.stretches.iter_mut().filter_map(Option::take)
+            {
                 // SAFETY: the caller's promise, and the invariant on `stretches`.
                 unsafe { class.pool.insert_run(first, length) };
             }
@@ -93,10 +124,8 @@ impl<A: UserAllocator, const N: usize> ClassPools<A, N> {
             let Some(mut step) = self.begin_sweep_step() else {
                 return;
             };
-            for (start, bytes) in step.pages() {
-                // SAFETY: they lie in one of the source's blocks, and are the step's alone.
-                unsafe { self.supply.source.discard(start, bytes) };
-            }
+            // SAFETY: they lie in one of the source's blocks, and are the step's alone.
+            step.discard_with(|start, bytes| unsafe { self.supply.source.discard(start, bytes) });
             // SAFETY: it has just begun.
             unsafe { self.end_sweep_step(&mut step) };
         }

@@ -123,10 +123,8 @@ impl<D: Depot, F: FirstLevel> LockedDepot<D, F> {
     #[inline(never)]
     fn sweep(&self) {
         if let Some(mut step) = self.visit(Depot::begin_sweep_step) {
-            for (start, bytes) in step.pages() {
-                // SAFETY: they are the step's alone.
-                unsafe { pages::discard(start, bytes) };
-            }
+            // SAFETY: they are the step's alone.
+            step.discard_with(|start, bytes| unsafe { pages::discard(start, bytes) });
             // SAFETY: it came from this depot.
             self.update(|depot| unsafe { depot.end_sweep_step(&mut step) });
         }
