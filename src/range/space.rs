@@ -5,6 +5,7 @@
 //! correct, and can be made through `&self`.
 
 use alloc::boxed::Box;
+use core::hint::black_box;
 use core::iter::successors;
 use core::ops::Range;
 
@@ -45,6 +46,8 @@ impl Space {
 
     /// Makes `range` free. None of it is.
     pub(super) fn insert(&mut self, range: Range<usize>) {
+        // Most of the time goes in two cache misses. Reading the leaf now lets them overlap.
+        black_box(self.summary().get(range.end / BITS));
         self.free += range.len();
         let (joins_below, joins_above) = self.edges.turn::<true>(range.clone());
         let Range { mut start, mut end } = range;
