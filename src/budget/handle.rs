@@ -36,8 +36,8 @@ use crate::{ConfigError, PoolConfig};
 ///   that fits in what is left is served, whatever was freed before, as long as the system has memory.
 ///   Growing charges only the difference.
 /// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
-///   than a small limit, apart from pages that live chunks share with free ones. That holds where free
-///   pages can be [discarded](crate::UserAllocator::discard).
+///   than a small limit, apart from pages that live chunks share with free ones, and from 2 bits a chunk for
+///   the blocks that they lie in. That holds where free pages can be [discarded](crate::UserAllocator::discard).
 /// - **It nests,** with [`child`](Self::child), and work can [`prepay`](Self::prepay) or
 ///   [wait](Self::prepay_async) for its memory.
 ///
@@ -92,7 +92,8 @@ impl Budget {
         self.0.limit()
     }
 
-    /// The bytes that are left under the tightest of its own and its ancestors' limits. O(depth).
+    /// The bytes that are left under the tightest of its own and its ancestors' limits. A request is
+    /// rounded up to whole chunks, so it fits if those do. O(depth).
     pub fn available(&self) -> usize {
         self.0.available()
     }
@@ -104,11 +105,12 @@ impl Budget {
     /// O(1) beside the waiters that it serves, and O(waiters) if it goes below the size of one. Lowering a
     /// root's limit may also [`trim`](Self::trim).
     pub fn set_limit(&self, limit: usize) {
-        self.0.set_limit(limit);
-        if self.0.is_root() {
-            self.0.memory().set_limit(limit);
-            self.0.keep_residency(0);
-        }
+        self.0.set_limit(limit, || {
+            if self.0.is_root() {
+                self.0.memory().set_limit(limit);
+            }
+        });
+        self.0.keep_residency(0);
     }
 
     /// Gives the free pages of this budget's whole tree back to the system now, and says how many bytes that

@@ -14,7 +14,7 @@ use crate::source::Mapped;
 use crate::{ConfigError, PoolConfig, SingletonPool, UserAllocator};
 
 /// The bounds on a block that short runs share. Between them it is an eighth of the limit.
-const SMALLEST_BLOCK: usize = 64 << 10;
+pub(super) const SMALLEST_BLOCK: usize = 64 << 10;
 const LARGEST_BLOCK: usize = 4 << 20;
 
 /// All in bytes.
@@ -126,7 +126,7 @@ impl Memory {
             .fetch_add(freed, Relaxed)
             .saturating_add(freed);
         // Under a limit that has been lowered, what is in use can be too much by itself.
-        let worthwhile = unswept >= (gauges.limit.load(Relaxed) / 8).max(SMALLEST_BLOCK);
+        let worthwhile = unswept >= (gauges.limit.load(Relaxed).max(used) / 8).max(SMALLEST_BLOCK);
         worthwhile && unswept.saturating_add(used) > gauges.allowed.load(Relaxed)
     }
 
@@ -134,7 +134,7 @@ impl Memory {
     pub(super) fn sweep(&self) -> usize {
         self.pool.with_all(|pool| {
             self.gauges.unswept.store(0, Relaxed);
-            pool.with_source().trim()
+            pool.with_source().trim_keeping_next_size()
         })
     }
 }

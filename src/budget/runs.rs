@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::ptr::NonNull;
 
 use super::accounts::Account;
-use super::memory::Memory;
+use super::memory::{Memory, SMALLEST_BLOCK};
 use crate::OutOfMemory;
 use crate::shared::{Granted, RunSource};
 
@@ -36,6 +36,20 @@ impl Account<Memory> {
     fn refund(&self, cost: usize) {
         self.release(cost);
         self.keep_residency(cost);
+    }
+
+    /// Follows the shortening of a run from `bytes` to `kept`. If every such run held on to a large block,
+    /// the blocks' bookkeeping alone would in time pass the limit.
+    ///
+    /// # Safety
+    /// `first` is a run of the caller's for `kept` bytes.
+    unsafe fn fit_block(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
+        let (memory, pool) = (self.memory(), &self.memory().pool);
+        let worthwhile = bytes >= SMALLEST_BLOCK && kept <= bytes / 2 && memory.holds_too_much();
+        if worthwhile && !pool.is_held_here() {
+            // SAFETY: the caller's promise. The source is ours: it does not unwind, or move a shorter block.
+            pool.with(|pool| unsafe { pool.shrink_block_to(first, kept / self.stride()) });
+        }
     }
 
     #[inline(always)]
@@ -95,6 +109,8 @@ unsafe impl RunSource for Account<Memory> {
     unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
         // SAFETY: the same contract.
         unsafe { self.memory().pool.shorten(first, bytes, kept) };
+        // SAFETY: what is kept is the caller's run.
+        unsafe { self.fit_block(first, bytes, kept) };
         self.refund(bytes - kept);
     }
 
@@ -114,13 +130,19 @@ unsafe impl RunSource for Account<Memory> {
         let dropped = old.saturating_sub(cost);
         self.keep_residency(if moved == first { dropped } else { old });
         if dropped > 0 {
+            // SAFETY: it is the caller's run.
+            unsafe { self.fit_block(moved, old, cost) };
             self.release(dropped);
         }
         Ok((moved, capacity))
     }
 
-    /// Near the limit it is smaller, so that several growing buffers fill a budget between them.
+    /// Near the limit it is smaller, so that several growing buffers fill a budget between them. It always
+    /// fits, as a refused step would leave each append to grow the buffer by itself.
     fn growth_step(&self, capacity: usize) -> usize {
-        (self.available() / 16).clamp(capacity / 8, capacity)
+        let available = self.available();
+        (available / 16)
+            .clamp(capacity / 8, capacity)
+            .min(available / 2)
     }
 }

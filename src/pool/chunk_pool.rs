@@ -198,14 +198,14 @@ impl<A: UserAllocator> WithSource<'_, A> {
         Some(self.pool.add_block(block, taken))
     }
 
-    /// Has the source grow the block at `start` to `new_chunks`, all in use, whatever the limits. Returns
+    /// Has the source resize the block at `start` to `new_chunks`, all in use, whatever the limits. Returns
     /// where it then is. `None` leaves it as it was.
     ///
     /// # Safety
-    /// It has `chunks` chunks, which are fewer and are one run of the caller's. On success they are used
+    /// It has `chunks` chunks, which are one run of the caller's. On success they are used
     /// only through the result. The source does not unwind.
     #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-    pub(super) unsafe fn grow_full_block(
+    pub(super) unsafe fn resize_full_block(
         &mut self,
         start: NonNull<u8>,
         chunks: usize,
@@ -221,22 +221,22 @@ impl<A: UserAllocator> WithSource<'_, A> {
             .layout();
         self.pool.growth.note_returned(old.size());
         shadow::reveal(start, chunks * stride);
-        let grown = crate::block::block_layout(new_chunks, stride, old.align()).and_then(|new| {
+        let resized = crate::block::block_layout(new_chunks, stride, old.align()).and_then(|new| {
             let possible = new_chunks <= crate::block::MOST_CHUNKS && new.align() == old.align();
             // SAFETY: the invariant on `source`, and the block has no other owner now.
             let moved =
                 possible.then(|| unsafe { self.source.realloc(start, old, new.size()) })??;
             Some((moved, new_chunks, new))
         });
-        let (first, length, layout) = grown.unwrap_or((start, chunks, old));
+        let (first, length, layout) = resized.unwrap_or((start, chunks, old));
         // SAFETY: the source has it with this layout, which is the one for that many chunks.
         let block =
             unsafe { OwnedBlock::new(first, length, layout, self.source.may_fill_chunks()) };
         self.pool.growth.note_taken(&block);
         self.pool.add_block(block, length);
         // To Valgrind, handing them out has made them unwritten.
-        shadow::reveal(first, chunks * stride);
-        grown.map(|_| first)
+        shadow::reveal(first, chunks.min(length) * stride);
+        resized.map(|_| first)
     }
 
     /// Gets the block that Boost would.

@@ -8,7 +8,7 @@ use super::{Heap, UserAllocator};
 
 /// On Linux each block is a mapping of its own, which the system can resize without a copy. Elsewhere, and
 /// for an alignment above a page's, it comes from the heap. That may keep a block that it gets back, so
-/// the pages are discarded first.
+/// the pages are discarded first; and such a block is never resized.
 pub(crate) struct Mapped;
 
 // SAFETY: a mapping is aligned to a page, and the same layout always takes the same way.
@@ -55,8 +55,9 @@ unsafe impl UserAllocator for Mapped {
             // SAFETY: the caller's promise.
             return granted(unsafe { libc::mremap(start, size, new_size, libc::MREMAP_MAYMOVE) });
         }
-        // SAFETY: the caller's promise.
-        unsafe { super::user_allocator::realloc_by_copy(self, block, layout, new_size) }
+        // A shorter block has to stay where it is, and a copy is best made outside the pool's lock.
+        let _ = (block, layout, new_size);
+        None
     }
 
     unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {

@@ -103,12 +103,12 @@ fn a_charge_that_is_undone_strands_no_waiter() {
 #[test]
 fn a_changed_limit_wakes_a_waiter() {
     explore(|root, child| {
-        let lower = thread::spawn(move || root.set_limit(2));
+        let lower = thread::spawn(move || root.set_limit(2, || ()));
         assert!(wait_for(&child, 4).is_err() && child.used() == 0);
         lower.join().unwrap();
     });
     explore(|root, child| {
-        let raise = thread::spawn(move || root.set_limit(8));
+        let raise = thread::spawn(move || root.set_limit(8, || ()));
         wait_for(&child, 4).unwrap();
         raise.join().unwrap();
     });

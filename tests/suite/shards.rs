@@ -260,3 +260,23 @@ fn room_to_spare_is_bounded_and_leaves_a_quarter_of_the_limit() {
         assert_eq!(pool.stats().capacity, expected);
     }
 }
+
+#[test]
+fn calls_within_capacity_add_no_room_to_spare() {
+    let pool = SingletonPool::with_config(PoolConfig::new(CHUNK).next_size(4096));
+    pool.reserve(4096);
+    let (mut seed, mut live) = (1u32, [None; 250]);
+    for _ in 0..scaled(100_000) {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        let (slot, n) = (
+            &mut live[(seed >> 8) as usize % 250],
+            1 + (seed >> 24) as usize % 24,
+        );
+        // SAFETY: each run is freed once.
+        slot.take()
+            .into_iter()
+            .for_each(|(run, n)| unsafe { pool.free_run(run, n) });
+        *slot = pool.malloc_run_within_capacity(n).map(|run| (run, n));
+    }
+    assert_eq!(pool.stats().capacity, 4096);
+}

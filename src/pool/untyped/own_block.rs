@@ -1,4 +1,4 @@
-//! A large run that grows in a block of its own, for a source that can resize a block without a copy.
+//! A large run that is resized with its block, for a source that can resize a block without a copy.
 
 use core::ptr::NonNull;
 
@@ -23,21 +23,14 @@ impl<A: UserAllocator> Pool<A> {
         if unsafe { self.resize_chunks(from, length, new_length) } {
             return Some(Relocation::in_place(from));
         }
-        let block = self
-            .chunks
-            .block_above(from.addr().get() - 1)
-            .filter(|block| block.begin() == from);
-        let whole = block.map_or(0, |block| block.chunk_count());
-        // SAFETY: likewise. If this succeeds the run is the whole block.
-        let take_rest = |pool: &mut Self| unsafe { pool.resize_chunks(from, length, whole) };
-        if (length..new_length).contains(&whole) && take_rest(self) {
+        if let Some(whole) = self
+            .block_at(from)
+            .filter(|whole| (length..new_length).contains(whole))
+        {
             // SAFETY: likewise.
-            let grown = unsafe { self.with_source().grow_full_block(from, whole, new_length) };
-            if grown.is_none() {
-                // SAFETY: the run is as it was, and what it has just taken is not needed.
-                unsafe { self.resize_chunks(from, whole, length) };
+            if let Some(grown) = unsafe { self.resize_own_block(from, length, whole, new_length) } {
+                return Some(Relocation::in_place(grown));
             }
-            return grown.map(Relocation::in_place);
         }
         let to = self.take_free_chunks(new_length, 1).or_else(|| {
             self.release_empty_blocks(0);
@@ -49,5 +42,48 @@ impl<A: UserAllocator> Pool<A> {
             bytes: length * self.alloc_size(),
             vacated: (from, length),
         })
+    }
+
+    /// Cuts the block down to the run at `first`, if that starts it and is all that it has in use.
+    ///
+    /// # Safety
+    /// As for `plan_growth_in_own_block`. The source does not move a block in order to shrink it.
+    pub(crate) unsafe fn shrink_block_to(&mut self, first: NonNull<u8>, length: usize) {
+        let from = self.chunks.own_pointer(first);
+        if let Some(whole) = self.block_at(from).filter(|&whole| whole > length) {
+            // SAFETY: the same contract, and the run stays where it is.
+            unsafe { self.resize_own_block(from, length, whole, length) };
+        }
+    }
+
+    /// The number of chunks in the block that starts at `first`.
+    fn block_at(&self, first: NonNull<u8>) -> Option<usize> {
+        let block = self.chunks.block_above(first.addr().get() - 1)?;
+        (block.begin() == first).then(|| block.chunk_count())
+    }
+
+    /// Makes the run at `first` and its block both `new_length` long, if the block's other chunks are free.
+    ///
+    /// # Safety
+    /// As for `plan_growth_in_own_block`, and the run starts a block of `whole` chunks.
+    unsafe fn resize_own_block(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        whole: usize,
+        new_length: usize,
+    ) -> Option<NonNull<u8>> {
+        // SAFETY: the same contract.
+        unsafe { self.resize_chunks(first, length, whole) }.then_some(())?;
+        // SAFETY: the run is now the whole block.
+        let resized = unsafe {
+            self.with_source()
+                .resize_full_block(first, whole, new_length)
+        };
+        if resized.is_none() {
+            // SAFETY: the run is as it was, and what it has just taken is not needed.
+            unsafe { self.resize_chunks(first, whole, length) };
+        }
+        resized
     }
 }

@@ -278,12 +278,16 @@ impl Shards {
     ///
     /// # Safety
     /// See the type.
-    pub(super) unsafe fn note_shortage(&self, pool: &mut Pool<impl UserAllocator>) {
+    pub(super) unsafe fn note_shortage(
+        &self,
+        pool: &mut Pool<impl UserAllocator>,
+        adds_blocks: bool,
+    ) {
         let capacity = pool.chunk_pool().capacity();
         if self.pacing.note_shortage()
-            && !self
-                .pacing
-                .add_headroom(capacity, |chunks| pool.add_spare_block(chunks))
+            && !self.pacing.add_headroom(capacity, |chunks| {
+                adds_blocks && pool.add_spare_block(chunks)
+            })
         {
             // SAFETY: the same contract. Closing also weighs whether they have paid.
             unsafe { self.close(pool) };

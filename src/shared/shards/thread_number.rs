@@ -1,8 +1,8 @@
 //! A small number for each live thread, which it has in every pool.
 
 use core::cell::Cell;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// Numbers are below this. A thread that finds none left has 0, and takes the pool's lock.
 pub(super) const COUNT: usize = 512;
@@ -10,31 +10,43 @@ pub(super) const COUNT: usize = 512;
 /// Giving a number up and claiming it order what its two threads do to a shard.
 static TAKEN: [AtomicBool; COUNT] = [const { AtomicBool::new(false) }; COUNT];
 
+/// About how many are taken, which spares a thread that has none from searching at every call.
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+
 std::thread_local! {
     /// It has no destructor, so that reading it is one load.
     static NUMBER: Cell<usize> = const { Cell::new(0) };
-    static GIVE_UP_AT_EXIT: GiveUp = const { GiveUp };
+    static GIVE_UP_AT_EXIT: GiveUp = const { GiveUp(Cell::new(0)) };
 }
 
-struct GiveUp;
+/// It has the number too, since `NUMBER` may be gone first where thread-locals are pthread keys.
+struct GiveUp(Cell<usize>);
 
 impl Drop for GiveUp {
     fn drop(&mut self) {
-        TAKEN[NUMBER.replace(0)].store(false, Release);
+        let number = self.0.get();
+        let _ = NUMBER.try_with(|cell| cell.set(0));
+        TAKEN[number].store(false, Release);
+        IN_USE.fetch_sub(usize::from(number > 0), Relaxed);
     }
 }
 
 #[inline(always)]
 pub(super) fn get() -> usize {
-    NUMBER.get() % COUNT
+    NUMBER.try_with(Cell::get).unwrap_or(0) % COUNT
 }
 
 /// Gives this thread the lowest free number, unless it has one or is exiting.
 pub(super) fn claim() {
     // Registering the destructor may allocate, and so come back here, which is why it is first.
-    if GIVE_UP_AT_EXIT.try_with(|_| ()).is_ok() && get() == 0 {
-        let claims =
-            |&number: &usize| !TAKEN[number].load(Relaxed) && !TAKEN[number].swap(true, Acquire);
-        NUMBER.set((1..COUNT).find(claims).unwrap_or(0));
-    }
+    let _ = GIVE_UP_AT_EXIT.try_with(|owned| {
+        if owned.0.get() == 0 && IN_USE.load(Relaxed) < COUNT - 1 {
+            let claims = |&number: &usize| {
+                !TAKEN[number].load(Relaxed) && !TAKEN[number].swap(true, Acquire)
+            };
+            owned.0.set((1..COUNT).find(claims).unwrap_or(0));
+            IN_USE.fetch_add(usize::from(owned.0.get() > 0), Relaxed);
+        }
+        NUMBER.try_with(|cell| cell.set(owned.0.get()))
+    });
 }

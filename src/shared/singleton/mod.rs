@@ -202,7 +202,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
 
     /// Runs `action` under the lock. To the pool, a run in a shard is in use.
     #[inline]
-    fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
         // The lock is released before the panic, whose hook may call the pool.
         // SAFETY: the state is ours.
         or_panic(
@@ -225,7 +225,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     #[inline(always)]
     fn with_search<R>(&self, attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>) -> Option<R> {
         // SAFETY: the pool is ours.
-        self.with(|pool| unsafe { self.search(pool, attempt) })
+        self.with(|pool| unsafe { self.search(pool, false, attempt) })
     }
 
     /// Has `free` free the run at `first`. If the lock is busy, the run is left for its next holder.

@@ -54,7 +54,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
                 false => pool.take_free_chunks(length, align),
             };
             // SAFETY: the pool is ours.
-            let first = unsafe { self.search(pool, attempt) }?;
+            let first = unsafe { self.search(pool, true, attempt) }?;
             // SAFETY: likewise.
             Some((first, unsafe { self.tend_shard(pool, length, true) }))
         })?;
@@ -252,7 +252,7 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
             moved.map(Relocation::in_place).or_else(plan)
         };
         // SAFETY: `realloc_with` passes our pool.
-        let search = |pool: &mut Pool<A>| unsafe { self.search(pool, plan) };
+        let search = |pool: &mut Pool<A>| unsafe { self.search(pool, true, plan) };
         // SAFETY: the plan is that pool's, for the caller's run.
         let moved = unsafe { self.realloc_with(search) };
         Ok((moved.ok_or(OutOfMemory::POOL)?, new_length * stride))

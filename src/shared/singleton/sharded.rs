@@ -45,11 +45,15 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         if let Some(shards) = self.shards() {
             // SAFETY: the caller's promise.
             unsafe { shards.close(pool) };
+            // Until then, other threads could free one run and take another.
+            // SAFETY: likewise.
+            unsafe { self.deferred.free_to(pool) };
         }
     }
 
     /// Makes `attempt`, whose second argument says whether it may add a block or fail for good. That is
     /// so only once the pool has every free chunk, and the shards are closed only if it comes to that.
+    /// A call that `adds_blocks` may also add one as room to spare.
     ///
     /// # Safety
     /// `pool` is this one's.
@@ -57,6 +61,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     pub(super) unsafe fn search<R>(
         &self,
         pool: &mut Pool<A>,
+        adds_blocks: bool,
         attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>,
     ) -> Option<R> {
         if let Some(shards) = self.shards().filter(|shards| !shards.are_closed()) {
@@ -70,12 +75,12 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
             }
             if found.is_none() {
                 // SAFETY: the caller's promise.
-                unsafe { shards.close(pool) };
+                unsafe { self.close_shards(pool) };
                 found = attempt(pool, false);
             }
             if found.is_some() {
                 // SAFETY: the caller's promise.
-                unsafe { shards.note_shortage(pool) };
+                unsafe { shards.note_shortage(pool, adds_blocks) };
                 return found;
             }
         }

@@ -23,6 +23,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     pub(super) unsafe fn search<R>(
         &self,
         pool: &mut Pool<A>,
+        _: bool,
         attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>,
     ) -> Option<R> {
         attempt(pool, true)

@@ -169,3 +169,14 @@ fn threads_share_a_budget_that_has_exactly_enough() {
     });
     assert!(root.used() == 0 && root.peak() <= root.limit());
 }
+
+#[test]
+fn a_buffer_that_fills_its_budget_grows_few_times() {
+    let budget = Budget::new(scaled(4 * MIB));
+    let (mut buffer, mut growths) = (RunBuf::new_in(&budget), 0);
+    while budget.available() >= 64 {
+        growths += usize::from(buffer.len() == buffer.capacity());
+        buffer.extend_from_slice(&[1; 64]);
+    }
+    assert!(growths < 80, "{growths}");
+}

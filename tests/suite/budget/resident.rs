@@ -68,3 +68,25 @@ fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
     budget.set_limit(MIB);
     assert!(pages.resident() <= MIB * 3 / 2 + 2 * shared);
 }
+
+#[test]
+fn what_is_kept_of_large_buffers_does_not_keep_their_blocks() {
+    let budget = Budget::new(4 * MIB);
+    let kept = Vec::from_iter((0..50u8).map(|number| {
+        let mut buffer = RunBuf::with_capacity_in(3 * MIB, &budget);
+        let start = buffer.as_ptr();
+        buffer.resize(100, number);
+        buffer.shrink_to_fit();
+        assert_eq!(buffer.as_ptr(), start);
+        buffer
+    }));
+    assert!(
+        kept.iter()
+            .zip(0..)
+            .all(|(buffer, number)| *buffer == [number; 100])
+    );
+    // Once they are dropped, this counts all the blocks.
+    budget.set_limit(usize::MAX);
+    drop(kept);
+    assert!(budget.trim() < 10 * MIB);
+}

@@ -39,6 +39,14 @@ impl Budget {
         self.most.set(most);
     }
 
+    /// Takes it back to at most `bytes`, from where it may grow again. The `bins` are empty.
+    pub(super) fn restart(&self, bytes: usize, bins: &[Bin]) {
+        if self.total.get() > bytes {
+            bins.iter().for_each(|bin| self.recall(bin));
+            self.grant(bytes, self.most.get());
+        }
+    }
+
     /// Ends it, and the loans to `bins`, which are empty.
     pub(super) fn withdraw(&self, bins: &[Bin]) {
         bins.iter().for_each(|bin| self.recall(bin));

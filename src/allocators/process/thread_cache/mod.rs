@@ -148,9 +148,13 @@ impl<D: Depot, F: FirstLevel> ThreadCache<D, F> {
         });
     }
 
-    /// Gives everything back to the depot.
+    /// Gives everything back to the depot, and goes back to its usual size.
     pub(super) fn empty(&self) {
         self.empty_bins(|bin| bin.bytes() > 0);
+        // From inside another call, the depot cannot be reached.
+        if self.bins.iter().all(|bin| bin.bytes() == 0) {
+            self.budget.restart(USUAL_CACHE_BYTES, &self.bins);
+        }
     }
 
     /// Empties the bins that this thread only frees to, so that they hold no block back when another
