@@ -11,6 +11,8 @@ PATH: str = r"(?m)^\s*use ((?:crate|super|self)::[^;]*);|^(?!pub\S* use ).*?\b((
 code: dict[Path, str] = {
     file: re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
     for file in Path("src").rglob("*.rs")
+    # It only arranges what the layers export.
+    if file != Path("src/lib.rs")
 }
 # Items are found by name, which sees through re-exports.
 homes: dict[str, list[Path]] = {}

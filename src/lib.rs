@@ -16,7 +16,6 @@ extern crate alloc;
 extern crate std;
 
 mod abort;
-mod allocators;
 mod block;
 #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
 mod budget;
@@ -31,7 +30,6 @@ mod pool;
 #[cfg(feature = "alloc")]
 mod range;
 mod shared;
-mod source;
 mod storage;
 mod support;
 mod typed;
@@ -42,26 +40,57 @@ pub use allocator_api2;
 /// The crate whose `RawMutex` trait a lock implements.
 pub use lock_api;
 
-#[cfg(feature = "allocator-api2")]
-pub use allocators::SingletonAllocator;
-#[cfg(feature = "std")]
-pub use allocators::TwoLevelAllocator;
-#[cfg(all(feature = "alloc", target_has_atomic = "8"))]
-pub use allocators::{FastPoolAllocator, PoolAllocator};
-pub use allocators::{OomHandler, OwnedTwoLevelAllocator};
-pub use block::PodPtr;
 #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
 pub use budget::Budget;
-pub use error::{ConfigError, OutOfMemory};
-pub use index::Occupancy;
-pub use pool::{Pool, PoolConfig, Stats};
+pub use pool::Pool;
 #[cfg(feature = "alloc")]
-pub use range::{RangeError, RangePool};
-#[cfg(feature = "critical-section")]
-pub use shared::CriticalSectionLock;
-pub use shared::{DefaultLock, Lock, NullLock, RunBuf, SingletonBox, SingletonPool, SingletonRef};
-pub use source::{Buffer, GlobalSource, Heap, UserAllocator};
-pub use storage::SimpleSegregatedStorage;
+pub use range::RangePool;
+pub use shared::{RunBuf, SingletonPool};
+pub use typed::ObjectPool;
+
+/// Allocators for collections, and global allocators.
+///
+/// A `Budget`, a `&SingletonPool` and a `&MemoryPool` are allocators for collections too.
+pub mod allocators;
+
+/// Where a pool gets its blocks: the heap, borrowed bytes, another allocator, or a source of your own.
+pub mod source;
+
+/// The rest of what a port from C++ needs, beside [`Pool`], [`ObjectPool`] and [`SingletonPool`].
+pub mod boost {
+    pub use crate::block::PodPtr;
+    pub use crate::storage::SimpleSegregatedStorage;
+}
+
+/// Owning pointers into pools, and a pool for nodes that own each other.
+pub mod boxes {
+    pub use crate::shared::{SingletonBox, SingletonRef};
+    pub use crate::typed::{MemoryPool, PoolBox, TypedPool};
+}
+
+/// The ways a call can fail.
+pub mod errors {
+    pub use crate::error::{ConfigError, OutOfMemory};
+    #[cfg(feature = "alloc")]
+    pub use crate::range::RangeError;
+}
+
+/// The locks that a [`SingletonPool`] or an allocator can stand behind: for threads, for one thread, and
+/// for interrupts.
+pub mod lock {
+    #[cfg(feature = "critical-section")]
+    pub use crate::shared::CriticalSectionLock;
+    pub use crate::shared::{DefaultLock, Lock, NullLock};
+}
+
+/// A pool's settings, and its figures.
+pub mod manage {
+    pub use crate::index::Occupancy;
+    pub use crate::pool::{PoolConfig, Stats};
+}
+
+// Every type is at the root too, where programs have always found it.
 #[doc(hidden)]
-pub use typed::Unsize;
-pub use typed::{MemoryPool, ObjectPool, PoolBox, TypedPool};
+pub use {
+    allocators::*, boost::*, boxes::*, errors::*, lock::*, manage::*, source::*, typed::Unsize,
+};
