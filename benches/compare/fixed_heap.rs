@@ -23,6 +23,13 @@ type Talc = talc::base::Talc<talc::source::Manual, talc::DefaultBinning>;
 const NAMES: [&str; 3] = ["segpool", "rlsf", "talc"];
 const ALIGN: usize = 8;
 const TURNS: usize = 7;
+/// The heap is not tuned on this one, so that it shows what the others may hide.
+const UNTUNED_TRACE: (&str, &[u8]) = (
+    "vim trace",
+    include_bytes!("../../examples/traces/vim.trace"),
+);
+const BUFFERS: usize = 50;
+const STEP: usize = 64;
 
 trait FixedHeap<'a> {
     /// The heap is not used once `memory` is gone.
@@ -33,6 +40,9 @@ trait FixedHeap<'a> {
     /// # Safety
     /// `take` gave `start` for this layout.
     unsafe fn give(&mut self, start: NonNull<u8>, layout: Layout);
+    /// # Safety
+    /// As for `give` with `old`, if it succeeds. The new size is larger.
+    unsafe fn grow(&mut self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>>;
 }
 
 impl<'a> FixedHeap<'a> for Ours<'a> {
@@ -50,6 +60,12 @@ impl<'a> FixedHeap<'a> for Ours<'a> {
     unsafe fn give(&mut self, start: NonNull<u8>, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe { self.dealloc(start.as_ptr(), layout) }
+    }
+
+    #[inline]
+    unsafe fn grow(&mut self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        NonNull::new(unsafe { self.realloc(start.as_ptr(), old, new.size()) })
     }
 }
 
@@ -69,6 +85,12 @@ impl<'a> FixedHeap<'a> for Rlsf<'a> {
     unsafe fn give(&mut self, start: NonNull<u8>, _: Layout) {
         // SAFETY: the caller's promise.
         unsafe { self.deallocate(start, ALIGN) }
+    }
+
+    #[inline]
+    unsafe fn grow(&mut self, start: NonNull<u8>, _: Layout, new: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.reallocate(start, new) }
     }
 }
 
@@ -90,6 +112,20 @@ impl<'a> FixedHeap<'a> for Talc {
     unsafe fn give(&mut self, start: NonNull<u8>, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe { self.deallocate(start.as_ptr(), layout) }
+    }
+
+    #[inline]
+    unsafe fn grow(&mut self, start: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.try_grow_in_place(start.as_ptr(), old, new.size()) {
+                return Some(start);
+            }
+            let moved: NonNull<u8> = self.take(new)?;
+            moved.copy_from_nonoverlapping(start, old.size());
+            self.give(start, old);
+            Some(moved)
+        }
     }
 }
 
@@ -198,8 +234,41 @@ fn fill<'a, H: FixedHeap<'a>>(memory: &'a mut Memory, churn: usize, seed: u32) -
     live.iter().map(|(_, layout)| layout.size()).sum::<usize>() as f64 / bytes as f64
 }
 
+/// Grows the buffers in turn, a step at a time, until they have `bytes` each or one is refused.
+/// Returns their bytes, the bytes that moved, and the nanoseconds for a step.
+fn grow_in_turn<'a, H: FixedHeap<'a>>(memory: &'a mut Memory, bytes: usize) -> [f64; 3] {
+    let mut heap = H::over(memory);
+    // SAFETY: the size is not 0.
+    let mut buffers =
+        [(); BUFFERS].map(|()| unsafe { heap.take(layout(STEP as u32)) }.expect("room"));
+    let (mut steps, mut copied) = (0, 0);
+    let elapsed = timed(|| {
+        for size in (STEP..bytes).step_by(STEP) {
+            let [old, new] = [size, size + STEP].map(|size| layout(size as u32));
+            for buffer in &mut buffers {
+                // SAFETY: it is live, with that layout.
+                let Some(grown) = (unsafe { heap.grow(*buffer, old, new) }) else {
+                    return;
+                };
+                copied += if grown == *buffer { 0 } else { size };
+                (*buffer, steps) = (grown, steps + 1);
+            }
+        }
+    });
+    let held: usize = (BUFFERS + steps) * STEP;
+    [
+        held as f64,
+        copied as f64,
+        elapsed.as_secs_f64() * 1e9 / steps as f64,
+    ]
+}
+
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
+}
+
+fn mean_percents(runs: &[[f64; 3]]) -> [String; 3] {
+    [0, 1, 2].map(|heap| percent(runs.iter().map(|run| run[heap]).sum::<f64>() / runs.len() as f64))
 }
 
 fn report_times(scripts: &[(&str, Script)]) {
@@ -251,16 +320,48 @@ fn report_fullness(scripts: &[(&str, Script)]) {
             let mut memory = Box::new_uninit_slice(kib << 10);
             let runs =
                 Vec::from_iter((0..SEEDS).map(|seed| each_heap!(fill(&mut memory, churn, seed))));
-            let mean =
-                |heap: usize| runs.iter().map(|run| run[heap]).sum::<f64>() / f64::from(SEEDS);
             let title = format!("{kib} KiB, 1 to 256 bytes, {how}");
-            print_line(&title, &[0, 1, 2].map(mean).map(percent));
+            print_line(&title, &mean_percents(&runs));
         }
     }
 }
 
+fn report_growth() {
+    type Grower = fn(&mut Memory, usize) -> [f64; 3];
+    let section: String = format!("A fixed heap: {BUFFERS} buffers grow in turn, by {STEP} bytes");
+    print_heading(&section, "Work", &NAMES);
+    for kib in [4, 32] {
+        let mut memory = Box::new_uninit_slice(4 * BUFFERS * (kib << 10));
+        let mut heaps: [Grower; 3] = [
+            |memory, bytes| grow_in_turn::<Ours<'_>>(memory, bytes),
+            |memory, bytes| grow_in_turn::<Rlsf<'_>>(memory, bytes),
+            |memory, bytes| grow_in_turn::<Talc>(memory, bytes),
+        ];
+        let samples = in_turns(TURNS, &mut heaps, |grow| grow(&mut memory, kib << 10));
+        let best = [0, 1, 2].map(|heap| best_of_each(&samples[heap]));
+        let title: String = format!("To {kib} KiB each, in a heap 4 × that");
+        let copies = best.each_ref().map(|best| figure(best[1] / best[0]));
+        print_line(&format!("{title}: copies of each byte"), &copies);
+        print_line(
+            &format!("{title}: ns a step"),
+            &best.map(|best| figure(best[2])),
+        );
+    }
+    let runs = Vec::from_iter((64..=512).step_by(16).map(|kib: usize| {
+        let mut memory = Box::new_uninit_slice(kib << 10);
+        each_heap!(grow_in_turn(&mut memory, usize::MAX))
+            .map(|[held, ..]| held / memory.len() as f64)
+    }));
+    print_line(
+        "Until one is refused: how full 64 to 512 KiB get",
+        &mean_percents(&runs),
+    );
+}
+
 pub fn report() {
-    let scripts = TRACES.map(|(title, file)| (title, Script::new(file)));
+    let traces = TRACES.into_iter().chain([UNTUNED_TRACE]);
+    let scripts = Vec::from_iter(traces.map(|(title, file)| (title, Script::new(file))));
     report_times(&scripts);
     report_fullness(&scripts);
+    report_growth();
 }

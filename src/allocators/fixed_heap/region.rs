@@ -1,17 +1,18 @@
-//! An arena with lists in front of it, the misuse checks and the sanitizer hooks.
+//! An arena with idle memory in front of it, the misuse checks and the sanitizer hooks.
 
 use core::alloc::Layout;
+use core::ops::Range;
 use core::ptr::NonNull;
 
+use super::idle::Idle;
 use super::ledger::Ledger;
-use super::lists::Lists;
 use crate::Stats;
 use crate::fault::{CHECKED, Fault};
-use crate::source::{Arena, UNIT, Units};
+use crate::source::{Arena, Freed, UNIT, Units};
 use crate::storage::shadow;
 
-/// A new block on top cuts into the longest gap. So if the lists hold over one part in `IDLE_SHARE`
-/// of the arena, they are merged first: all of `FEW_BLOCKS`, or up to `MERGE_AHEAD` of more.
+/// A new block on top cuts into the longest gap. So if over one part in `IDLE_SHARE` of the arena
+/// is idle, that is merged first: all of `FEW_BLOCKS`, or up to `MERGE_AHEAD` of more.
 const IDLE_SHARE: u32 = 32;
 const FEW_BLOCKS: u32 = 1024;
 const MERGE_AHEAD: u32 = 64;
@@ -19,25 +20,36 @@ const MERGE_AHEAD: u32 = 64;
 /// A heap in one stretch of memory. No layout that it sees has size 0.
 pub(super) struct Region {
     arena: Arena,
-    /// Invariant: the listed blocks are the arena's. A checked build lists only what the ledger
-    /// covers, so that the arena sees a second free of the rest.
-    lists: Lists,
+    /// Invariant: its memory is the arena's. In a checked build that is only what the ledger covers,
+    /// so that the arena sees a second free of the rest.
+    idle: Idle,
+    /// The blocks in use.
+    lent: u32,
     /// Invariant: it lies above the arena's top, and has the blocks in use that it covers.
     ledger: Option<Ledger>,
 }
 
-// SAFETY: the ledger and the lists lie in the arena, which is `Send`.
+// SAFETY: the ledger and the idle memory lie in the arena, which is `Send`.
 unsafe impl Send for Region {}
 
 impl Region {
-    pub(super) const EMPTY: Self = Self {
-        arena: Arena::EMPTY,
-        lists: Lists::EMPTY,
-        ledger: None,
-    };
+    /// A closed region, which refuses everything.
+    pub(super) const fn new(most_listed: u32) -> Self {
+        Self {
+            arena: Arena::EMPTY,
+            idle: Idle::new(most_listed),
+            lent: 0,
+            ledger: None,
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        self.idle.clear();
+        (self.arena, self.lent, self.ledger) = (Arena::EMPTY, 0, None);
+    }
 
     /// # Safety
-    /// The region is `EMPTY`, and the bytes are its own for as long as it is used.
+    /// The region is closed, and the bytes are its own until it is closed again.
     pub(super) unsafe fn open(&mut self, bytes: NonNull<[u8]>) {
         shadow::hide(bytes.cast(), bytes.len());
         // SAFETY: they outlive the region.
@@ -52,75 +64,101 @@ impl Region {
         self.arena.units().find(block).is_some()
     }
 
-    /// The bytes of the blocks in use or listed.
+    /// The bytes of the blocks in use, and the idle ones.
     pub(super) fn bytes_held(&self) -> usize {
         self.arena.taken() as usize * UNIT
     }
 
-    pub(super) fn has_listed(&self) -> bool {
-        self.lists.blocks() > 0
+    /// Whether a third of it would still be free with `length` more units in use.
+    pub(super) fn is_roomy_with(&self, length: usize) -> bool {
+        let in_use: usize = (self.arena.taken() - self.idle.units()) as usize;
+        in_use + length <= self.arena.units().count() as usize / 3 * 2
     }
 
-    /// Takes a listed block. O(1).
+    pub(super) fn has_idle(&self) -> bool {
+        self.idle.units() > 0
+    }
+
+    /// Takes a listed block of just this length. O(1).
     #[inline(always)]
-    pub(super) fn take_listed(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        let length = u32::try_from(Units::needed(layout)).ok()?;
-        // SAFETY: the invariant on `lists`.
-        let start = unsafe { self.lists.pop(self.arena.units(), length, layout.align()) }?;
+    pub(super) fn take_short(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        let (units, length) = (self.arena.units(), Units::needed(layout));
+        // SAFETY: the invariant on `idle`.
+        let start: u32 = unsafe { self.idle.take_short(units, length, layout.align()) }?;
         // SAFETY: it has just been taken, and has the length for this layout.
         Some(unsafe { self.lend(start, layout) })
     }
 
-    /// Cuts a new block from the arena.
+    /// Cuts a block from a recent stretch, unless it is short. O(1).
+    #[inline(always)]
+    pub(super) fn take_long(&mut self, layout: Layout) -> Option<NonNull<u8>> {
+        let length: usize = Units::needed(layout);
+        let start: u32 = self
+            .idle
+            .take_long(self.arena.units(), length, layout.align())?;
+        // SAFETY: it has just been taken, and has the length for this layout.
+        Some(unsafe { self.lend(start, layout) })
+    }
+
+    /// Cuts a new block from the arena, with the `margin` of `Arena::take`. It comes to hold at most
+    /// `room` units more.
     #[inline]
-    pub(super) fn carve(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        if self.has_listed() && self.lists.blocks() == self.arena.blocks() {
-            self.lists = Lists::EMPTY;
+    pub(super) fn carve(
+        &mut self,
+        layout: Layout,
+        margin: u32,
+        room: usize,
+    ) -> Option<NonNull<u8>> {
+        let length: usize = Some(Units::needed(layout)).filter(|&length| length <= room)?;
+        if self.has_idle() && self.lent == 0 {
+            self.idle.clear();
             // SAFETY: no block is in use, so all the units are free for a new arena.
             self.arena = unsafe { Arena::new(self.arena.units()) };
         }
-        let length = Units::needed(layout);
-        // SAFETY: the invariant on `lists`.
-        unsafe { self.lists.evict(&mut self.arena, length as u32) };
-        let idle = self.lists.units() > self.arena.units().count() / IDLE_SHARE;
+        let idle = self.idle.units() > self.arena.units().count() / IDLE_SHARE;
         if idle && !self.arena.has_gap_below_top(length) {
-            let (most, enough) = match self.lists.blocks() {
+            let (most, enough) = match self.idle.listed() {
                 ..=FEW_BLOCKS => (u32::MAX, usize::MAX),
                 _ => (MERGE_AHEAD, length),
             };
-            // SAFETY: the invariant on `lists`.
-            unsafe { self.lists.merge(&mut self.arena, most, enough) };
+            // SAFETY: the invariant on `idle`.
+            unsafe { self.idle.merge(&mut self.arena, most, enough) };
         }
         let top = self.arena.top();
         if CHECKED && self.ledger_for(top).is_none() {
             // SAFETY: `lend` drops it as soon as the top passes its first unit.
             self.ledger = Some(unsafe { Ledger::new(self.arena.units(), top) });
         }
-        let start = self.arena.take(layout)?;
+        let batches: bool =
+            margin == 0 && layout.align() <= UNIT && (!CHECKED || self.ledger_for(0).is_some());
+        // SAFETY: the invariant on `idle`.
+        let batched =
+            batches.then(|| unsafe { self.idle.take_with_batch(&mut self.arena, length, room) });
+        let start: u32 = batched
+            .flatten()
+            .or_else(|| self.arena.take(layout, margin))?;
         // SAFETY: it has just been taken for this layout.
         Some(unsafe { self.lend(start, layout) })
     }
 
-    /// Lists a block, or merges it at once if `most_listed` are waiting already.
-    ///
     /// # Safety
     /// `block` came from this region with this `layout`, and is not used again.
     #[inline(always)]
-    pub(super) unsafe fn give(&mut self, block: NonNull<u8>, layout: Layout, most_listed: u32) {
+    pub(super) unsafe fn give(&mut self, block: NonNull<u8>, layout: Layout) {
         let (start, end) = self.take_back(block, layout);
         shadow::hide(block, self.arena.units().bytes(start, end));
-        if self.lists.blocks() < most_listed && (!CHECKED || self.ledger_for(start).is_some()) {
-            // SAFETY: the caller's promise.
-            let units: Units = unsafe { self.arena.units().freeing(block, layout.size()) };
+        // SAFETY: the caller's promise.
+        let freed: Freed = unsafe { Freed::new(block, layout.size()) };
+        if !CHECKED || self.ledger_for(start).is_some() {
             // SAFETY: it is a block of the arena, which its user has given up.
-            unsafe { self.lists.push(units, start, end) };
+            unsafe { self.idle.give(&mut self.arena, start..end, freed) };
         } else {
             // SAFETY: likewise.
-            unsafe { self.arena.free(start, block, layout) };
+            unsafe { self.arena.free(start..end, freed) };
         }
     }
 
-    /// Resizes a block with the gaps next to it, or leaves it as it was.
+    /// Resizes a block as `Arena::resize` does, or leaves it as it was.
     ///
     /// # Safety
     /// `block` came from this region with the layout `old`. On success it is not used again.
@@ -129,6 +167,7 @@ impl Region {
         block: NonNull<u8>,
         old: Layout,
         new: Layout,
+        may_slide: bool,
     ) -> Option<NonNull<u8>> {
         let units = self.arena.units();
         let (start, end) = self.take_back(block, old);
@@ -137,7 +176,11 @@ impl Region {
                 Some(start)
             } else {
                 // SAFETY: the caller's promise.
-                unsafe { self.arena.resize(start, block, old, new) }
+                let freed: Freed = unsafe { Freed::new(block, old.size()) };
+                // SAFETY: the invariant on `idle`.
+                unsafe { self.idle.merge_at(&mut self.arena, end) };
+                // SAFETY: the caller's promise.
+                unsafe { self.arena.resize(start, freed, old, new, may_slide) }
             };
         let Some(moved) = moved else {
             // SAFETY: it is as it was.
@@ -149,22 +192,22 @@ impl Region {
         Some(unsafe { self.lend(moved, new) })
     }
 
-    /// Merges the listed blocks into the gaps, and returns whether there were any.
-    pub(super) fn empty_lists(&mut self) -> bool {
-        let had_listed = self.has_listed();
-        // SAFETY: the invariant on `lists`.
-        unsafe { self.lists.merge(&mut self.arena, u32::MAX, usize::MAX) };
-        had_listed
+    /// Merges the idle memory into the gaps, and returns whether there was any.
+    pub(super) fn merge_idle(&mut self) -> bool {
+        let had_idle = self.has_idle();
+        // SAFETY: the invariant on `idle`.
+        unsafe { self.idle.merge(&mut self.arena, u32::MAX, usize::MAX) };
+        had_idle
     }
 
     /// Each block counts as one with a single chunk.
     pub(super) fn stats(&self) -> Stats {
-        let blocks = self.arena.blocks() as usize;
+        let blocks: usize = self.lent as usize + self.idle.pieces();
         Stats {
             blocks,
             capacity: blocks,
-            in_use: blocks - self.lists.blocks() as usize,
-            bytes_in_use: self.bytes_held() - self.lists.units() as usize * UNIT,
+            in_use: self.lent as usize,
+            bytes_in_use: self.bytes_held() - self.idle.units() as usize * UNIT,
             bytes_held: self.bytes_held(),
             ..Stats::default()
         }
@@ -172,23 +215,25 @@ impl Region {
 
     pub(super) fn validate(&self) {
         self.arena.validate();
-        let check = |start, end| assert!(!self.arena.is_any_free(start, end), "a listed gap");
-        // SAFETY: the invariant on `lists`.
-        unsafe { self.lists.scan(self.arena.units(), check) };
+        let check =
+            |Range { start, end }| assert!(!self.arena.is_any_free(start, end), "an idle gap");
+        // SAFETY: the invariant on `idle`.
+        unsafe { self.idle.scan(self.arena.units(), check) };
     }
 
     /// Records that a block is in use.
     ///
     /// # Safety
-    /// A block of the arena that fits `layout`, and is not listed, starts at `start`.
+    /// A block of the arena that fits `layout`, and is not idle, starts at `start`.
     #[inline(always)]
     unsafe fn lend(&mut self, start: u32, layout: Layout) -> NonNull<u8> {
+        self.lent += 1;
         if let Some(ledger) = self.ledger.as_mut().filter(|_| CHECKED) {
             if self.arena.top() <= ledger.first() {
                 ledger.toggle(start, self.arena.units().end_of(start, layout));
             } else {
                 self.ledger = None;
-                self.empty_lists();
+                self.merge_idle();
             }
         }
         // SAFETY: a block starts inside the arena.
@@ -214,6 +259,7 @@ impl Region {
                 ledger.toggle(start, end);
             }
         }
+        self.lent -= 1;
         (start, end)
     }
 
@@ -232,9 +278,9 @@ impl Region {
             }
             Some(_) => {
                 let mut free = self.arena.is_any_free(start, start + 1);
-                let note = |first, end| free |= (first..end).contains(&start);
-                // SAFETY: the invariant on `lists`.
-                unsafe { self.lists.scan(self.arena.units(), note) };
+                let note = |piece: Range<u32>| free |= piece.contains(&start);
+                // SAFETY: the invariant on `idle`.
+                unsafe { self.idle.scan(self.arena.units(), note) };
                 Some(if free {
                     Fault::DoubleFree
                 } else {

@@ -11,7 +11,7 @@ use super::locked::Exclusion;
 ///
 /// The program chooses what a critical section is, for instance with the `cortex-m` crate's feature
 /// `critical-section-single-core`. Interrupts then wait for as long as a call takes. To keep that
-/// short, a heap over a [`Buffer`](crate::Buffer) leaves at most 32 freed blocks unmerged behind
+/// short, a heap over a [`Buffer`](crate::Buffer) leaves at most 48 freed pieces unmerged behind
 /// this lock, at some cost to its average speed.
 ///
 /// ```

@@ -1,11 +1,13 @@
 //! First fit over a row of units, with nothing stored beside the blocks.
 
 use core::alloc::Layout;
-use core::ptr::NonNull;
+use core::ops::Range;
 
+use super::freed::Freed;
 use super::gap_tree::{Gap, GapTree};
 use super::units::{UNIT, Units};
 use crate::fault::{CHECKED, Fault};
+use crate::storage::shadow;
 
 /// Hands out and takes back blocks, which it knows by their first unit.
 pub(crate) struct Arena {
@@ -15,7 +17,6 @@ pub(crate) struct Arena {
     top: u32,
     /// The units in blocks.
     taken: u32,
-    blocks: u32,
 }
 
 // SAFETY: it stands for the free units, which are its own.
@@ -29,7 +30,6 @@ impl Arena {
             gaps: GapTree::new(units),
             top: 0,
             taken: 0,
-            blocks: 0,
         }
     }
 
@@ -39,7 +39,7 @@ impl Arena {
 
     #[inline]
     pub(crate) fn units(&self) -> Units {
-        self.gaps.units
+        self.gaps.units()
     }
 
     /// Where the highest block ends.
@@ -51,10 +51,6 @@ impl Arena {
     #[inline]
     pub(crate) fn taken(&self) -> u32 {
         self.taken
-    }
-
-    pub(crate) fn blocks(&self) -> u32 {
-        self.blocks
     }
 
     pub(super) fn free_bytes(&self) -> usize {
@@ -82,18 +78,24 @@ impl Arena {
     }
 
     /// Cuts a block from the lowest gap that holds it. An empty one is refused.
-    pub(crate) fn take(&mut self, layout: Layout) -> Option<u32> {
+    ///
+    /// With a `margin`, the gap must have that many units to spare on each side of the block. The
+    /// block keeps its own above it, and leaves the rest of the gap for its lower neighbour to grow in.
+    pub(crate) fn take(&mut self, layout: Layout, margin: u32) -> Option<u32> {
         if layout.size() == 0 {
             return None;
         }
         let length = u32::try_from(Units::needed(layout)).unwrap_or(u32::MAX);
         let mut from = 0;
         loop {
-            let gap = self.first_fit(from, length);
-            if let Some(start) = self.units().place(gap.start, gap.end, layout) {
+            let gap = self.first_fit(from, length.saturating_add(margin.saturating_mul(2)));
+            let lowest: u32 = match margin == 0 || gap.start == self.top {
+                true => gap.start.saturating_add(margin).min(gap.end),
+                false => gap.end - margin - length,
+            };
+            if let Some(start) = self.units().place(lowest, gap.end, layout) {
                 // SAFETY: the block is inside the gap, which touches no other.
                 unsafe { self.occupy(gap.start, start, layout, gap) };
-                self.blocks += 1;
                 return Some(start);
             }
             if gap.start == self.top {
@@ -103,88 +105,100 @@ impl Arena {
         }
     }
 
-    /// Takes a block back from its user, and touches its bytes only through `block`.
+    /// Takes the lowest gap below the top that has `length` units, or its first `most` if it has more.
+    pub(crate) fn take_gap(&mut self, length: u32, most: u32) -> Option<Range<u32>> {
+        let gap: Gap = self.gaps.first_fit(0, length)?;
+        let end: u32 = gap.start + most.max(length).min(gap.end - gap.start);
+        self.taken += end - gap.start;
+        // SAFETY: it gains no units.
+        unsafe { self.move_start(gap, end) };
+        Some(gap.start..end)
+    }
+
+    /// Takes a block back from its user.
     ///
     /// # Safety
-    /// `block` is valid for `layout`, which the block at `start` has. It is not used again.
-    #[inline]
-    pub(crate) unsafe fn free(&mut self, start: u32, block: NonNull<u8>, layout: Layout) {
-        let end: u32 = self.units().end_of(start, layout);
+    /// As for `give`, and the block held `freed`.
+    #[inline(never)]
+    pub(crate) unsafe fn free(&mut self, block: Range<u32>, freed: Freed) {
         // SAFETY: the caller's promise.
-        let give = |arena: &mut Self| unsafe { arena.give(start, end) };
-        // SAFETY: the caller's promise.
-        unsafe { self.freeing(block, layout, give) };
+        self.freeing(freed, |arena| unsafe { arena.give(block) });
     }
 
     /// # Safety
-    /// `start..end` is a block, and is not used again.
-    pub(crate) unsafe fn give(&mut self, start: u32, end: u32) {
+    /// The units are taken, and are not used again.
+    pub(crate) unsafe fn give(&mut self, Range { start, end }: Range<u32>) {
         let (below, above) = self.neighbours(start, end);
         self.taken -= end - start;
-        self.blocks -= 1;
         self.empty(below);
         // SAFETY: these are the block and the gap that was just unlisted.
         unsafe { self.move_start(above, below.start) };
     }
 
-    /// Resizes a block where it lies if the gap above allows, and else moves it into the gap below.
-    /// Returns its new start, or `None` if those two are not enough.
+    /// Resizes a block where it lies if the gap above allows, and else, if it `may_slide`, moves it
+    /// into the gap below. Returns its new start, or `None` if those two are not enough.
     ///
     /// # Safety
-    /// As for `free` with `old`, if it succeeds.
+    /// A block of the layout `old` starts at `start`, and holds `freed`. On success it is not used
+    /// again.
     pub(crate) unsafe fn resize(
         &mut self,
         start: u32,
-        block: NonNull<u8>,
+        freed: Freed,
         old: Layout,
         new: Layout,
+        may_slide: bool,
     ) -> Option<u32> {
         // SAFETY: the caller's promise.
-        let resize = |arena: &mut Self| unsafe { arena.resize_freed(start, old, new) };
-        // SAFETY: the caller's promise.
-        unsafe { self.freeing(block, old, resize) }
+        self.freeing(freed, |arena| unsafe {
+            arena.resize_freed(start, old, new, may_slide)
+        })
     }
 
-    /// Runs `action` with the units that `Units::freeing` gives.
-    ///
-    /// # Safety
-    /// `block` starts a block, and is valid for `layout`.
+    /// Tells the tree of `freed` for as long as `action` runs.
     #[inline(always)]
-    unsafe fn freeing<R>(
-        &mut self,
-        block: NonNull<u8>,
-        layout: Layout,
-        action: impl FnOnce(&mut Self) -> R,
-    ) -> R {
+    fn freeing<R>(&mut self, freed: Freed, action: impl FnOnce(&mut Self) -> R) -> R {
         /// A checked build's report of misuse may unwind.
         struct Freeing<'a>(&'a mut Arena);
         impl Drop for Freeing<'_> {
             #[inline(always)]
             fn drop(&mut self) {
-                // SAFETY: any pointer is valid for no bytes.
-                self.0.gaps.units = unsafe { self.0.units().freeing(NonNull::dangling(), 0) };
+                self.0.gaps.freed = Freed::NOTHING;
             }
         }
-        // SAFETY: the caller's promise, and `Freeing` ends it with this call.
-        self.gaps.units = unsafe { self.units().freeing(block, layout.size()) };
+        self.gaps.freed = freed;
         action(Freeing(self).0)
     }
 
     /// # Safety
     /// As for `resize`, inside `freeing`.
-    unsafe fn resize_freed(&mut self, start: u32, old: Layout, new: Layout) -> Option<u32> {
+    unsafe fn resize_freed(
+        &mut self,
+        start: u32,
+        old: Layout,
+        new: Layout,
+        may_slide: bool,
+    ) -> Option<u32> {
         let units = self.units();
         let end = units.end_of(start, old);
         let (below, mut above) = self.neighbours(start, end);
         let (mut floor, mut moved) = (start, start);
         if units.place(start, above.end, new) != Some(start) {
+            if !may_slide {
+                return None;
+            }
             (floor, moved) = (below.start, units.place(below.start, above.end, new)?);
             // The contents may land on either gap's node.
             self.empty(below);
             self.empty(above);
             above.start = above.end;
+            // SAFETY: a block starts inside the arena.
+            let (to, kept) = (unsafe { units.pointer(moved) }, old.size().min(new.size()));
+            if units.is_hidden() {
+                shadow::reveal(to, kept);
+            }
             // SAFETY: both stretches lie within the block and the two unlisted gaps.
-            unsafe { units.move_freed(moved, old.size().min(new.size())) };
+            unsafe { self.gaps.freed.move_to(to, kept) };
         }
         self.taken -= end - start;
         // SAFETY: from `floor` up there are only the old block and its gaps. If that is the old
@@ -207,19 +221,22 @@ impl Arena {
     /// The lowest gap of `length` units that ends at or above `from`, or else whatever is on top.
     #[inline]
     fn first_fit(&self, from: u32, length: u32) -> Gap {
-        self.gaps.first_fit(from, length).unwrap_or(Gap {
+        self.gaps.first_fit(from, length).unwrap_or(self.top_gap())
+    }
+
+    #[inline]
+    fn top_gap(&self) -> Gap {
+        Gap {
             start: self.top,
             end: self.units().count(),
-        })
+        }
     }
 
     /// The gaps that touch a block from below and from above. Either may be empty.
     fn neighbours(&self, start: u32, end: u32) -> (Gap, Gap) {
-        let mut below = Gap { start, end: start };
-        let mut above = self.first_fit(start, 1);
-        if above.end == start {
-            (below, above) = (above, self.first_fit(start + 1, 1));
-        }
+        let [below, above] = self.gaps.around(start);
+        let below: Gap = below.unwrap_or(Gap { start, end: start });
+        let mut above: Gap = above.unwrap_or(self.top_gap());
         if CHECKED && above.start < end {
             Fault::DoubleFree.report(self.units().address(start));
         }

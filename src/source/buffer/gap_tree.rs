@@ -37,6 +37,7 @@
 
 use core::mem::swap;
 
+use super::freed::Freed;
 use super::units::Units;
 use crate::fault::{CHECKED, Fault};
 
@@ -86,21 +87,34 @@ fn seal_of(end: u32, length: u32, [low, high]: [u32; 2]) -> u32 {
 type ParentLink = Option<(Node, usize)>;
 
 pub(super) struct GapTree {
-    /// Invariant: always the same memory.
-    pub(super) units: Units,
+    units: Units,
+    /// What the running call is freeing, where a node may lie.
+    pub(super) freed: Freed,
     /// Invariant: `NONE`, or the end of a written node. No two gaps touch.
     root: u32,
+    /// Invariant: the root's length, or 0.
+    longest: u32,
 }
 
 impl GapTree {
     /// A tree with no gaps yet.
     pub(super) const fn new(units: Units) -> Self {
-        Self { units, root: NONE }
+        Self {
+            units,
+            freed: Freed::NOTHING,
+            root: NONE,
+            longest: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn units(&self) -> Units {
+        self.units
     }
 
     #[inline]
     pub(super) fn longest(&self) -> u32 {
-        self.root().map_or(0, |root| root.length)
+        self.longest
     }
 
     /// The lowest gap of at least `length` units that ends at or above `from`.
@@ -118,10 +132,7 @@ impl GapTree {
                     (best, above) = (best.min(node.end), NONE);
                 }
                 let (side, high) = (usize::from(from & bit != 0), node.children[HIGH]);
-                // Every gap has one unit, so a search for a neighbour need not look.
-                let high_fits =
-                    length == 1 || self.child(&node, HIGH).is_some_and(|high| fits(&high));
-                if (side == LOW) & (high != NONE) & high_fits {
+                if side == LOW && self.child(&node, HIGH).is_some_and(|high| fits(&high)) {
                     above = high;
                 }
                 (next, bit) = (self.child(&node, side), bit >> 1);
@@ -137,6 +148,37 @@ impl GapTree {
         }
         // SAFETY: if it has changed, it is the end of a node.
         unsafe { self.read(if best == u32::MAX { NONE } else { best }) }.map(Node::gap)
+    }
+
+    /// The gap that ends at `position`, and the lowest that ends above it.
+    pub(super) fn around(&self, position: u32) -> [Option<Gap>; 2] {
+        // As in `first_fit`, but every gap fits.
+        let (mut at, mut best, mut above) = (NONE, u32::MAX, NONE);
+        let (mut next, mut bit) = (self.root(), self.top_bit());
+        while let Some(node) = next {
+            let (side, high) = (usize::from(position & bit != 0), node.children[HIGH]);
+            at = if node.end == position { position } else { at };
+            best = best.min(if node.end > position {
+                node.end
+            } else {
+                u32::MAX
+            });
+            above = if (side == LOW) & (high != NONE) {
+                high
+            } else {
+                above
+            };
+            (next, bit) = (self.child(&node, side), bit >> 1);
+        }
+        // SAFETY: it is a child or `NONE`.
+        next = unsafe { self.read(above) };
+        while let Some(node) = next {
+            best = best.min(node.end);
+            next = self.child(&node, usize::from(node.children[LOW] == NONE));
+        }
+        // SAFETY: it is given `NONE` or the end of a node.
+        let gap = |end: u32| unsafe { self.read(end) }.map(Node::gap);
+        [gap(at), gap(if best == u32::MAX { NONE } else { best })]
     }
 
     /// Adds a gap. It goes down the path of its end until it meets a shorter gap, takes that one's
@@ -183,6 +225,7 @@ impl GapTree {
         let mut heir = self.longer_child(&node);
         let shortest = heir.map_or(1, |(child, _)| child.length);
         if length >= shortest && link.is_none_or(|(parent, _)| length <= parent.length) {
+            self.longest = link.map_or(length, |_| self.longest);
             return self.write(Node { length, ..node });
         }
         // The new length breaks the order. Take the node out, by raising the longer child into each
@@ -194,7 +237,7 @@ impl GapTree {
             self.hang(link, raised);
             (link, children) = (Some((raised, side)), child.children);
         }
-        self.set_link(link, NONE);
+        self.set_link(link, NONE, 0);
         if length > 0 {
             // SAFETY: its units were the tree's, or the caller has given them.
             unsafe { self.insert(gap) };
@@ -241,13 +284,13 @@ impl GapTree {
     /// Writes `node` and makes `link` lead to it.
     fn hang(&mut self, link: ParentLink, node: Node) {
         self.write(node);
-        self.set_link(link, node.end);
+        self.set_link(link, node.end, node.length);
     }
 
-    /// Makes `link` lead to the node that ends at `end`.
-    fn set_link(&mut self, link: ParentLink, end: u32) {
+    /// Makes `link` lead to the node that ends at `end`, and has this length.
+    fn set_link(&mut self, link: ParentLink, end: u32, length: u32) {
         let Some((parent, side)) = link else {
-            self.root = end;
+            (self.root, self.longest) = (end, length);
             return;
         };
         let [low, high] = parent.children;
@@ -257,14 +300,17 @@ impl GapTree {
 
     /// # Safety
     /// `end` is `NONE` or the end of a written node.
-    #[inline]
     unsafe fn read(&self, end: u32) -> Option<Node> {
         let last = end.checked_sub(1)?;
-        // SAFETY: `write` has filled the node's last unit.
-        let [first, second] = unsafe { self.units.load(last) };
+        let ([first, second], [stored, seal]) =
+            if self.freed.is_at_or_before(self.units.address(last)) {
+                // SAFETY: the caller's promise.
+                unsafe { self.load_freed(last) }
+            } else {
+                // SAFETY: the caller's promise.
+                load_node(last, |unit| unsafe { self.units.load(unit) })
+            };
         let is_long = first < second;
-        // SAFETY: links in ascending order say that it has filled the one before too.
-        let [stored, seal] = unsafe { self.units.load(last.saturating_sub(is_long.into())) };
         let (length, low) = if is_long {
             (stored, first)
         } else {
@@ -285,16 +331,42 @@ impl GapTree {
         })
     }
 
+    /// # Safety
+    /// `last` is the last unit of a written node.
+    #[cold]
+    #[inline(never)]
+    unsafe fn load_freed(&self, last: u32) -> ([u32; 2], [u32; 2]) {
+        // SAFETY: the caller's promise.
+        load_node(last, |unit| unsafe { self.freed.load(self.units, unit) })
+    }
+
     fn write(&mut self, node: Node) {
         // The order of the links says whether a length is stored, so they must differ. Taking one
         // off the high link turns `NONE` into `u32::MAX`, and leaves any other above the low link.
         let (low, high) = (node.children[LOW], node.children[HIGH].wrapping_sub(1));
         let is_long = node.length > 1;
         let length = [node.length, seal_of(node.end, node.length, [low, high])];
-        // SAFETY: the invariant on `Node`. With one unit, the links then take the length's place.
-        unsafe { self.units.store(node.end - 1 - u32::from(is_long), length) };
         let links = if is_long { [low, high] } else { [high, low] };
-        // SAFETY: the invariant on `Node`.
-        unsafe { self.units.store(node.end - 1, links) };
+        let last: u32 = node.end - 1;
+        let is_freed: bool = self.freed.is_at_or_before(self.units.address(last));
+        // With one unit, the links take the length's place.
+        for (unit, value) in [(last - u32::from(is_long), length), (last, links)] {
+            match is_freed {
+                // SAFETY: the invariant on `Node`.
+                true => unsafe { self.freed.store(self.units, unit, value) },
+                // SAFETY: the invariant on `Node`.
+                false => unsafe { self.units.store(unit, value) },
+            }
+        }
     }
+}
+
+/// A node's links, and the unit before them if their order says that it has been filled.
+#[inline(always)]
+fn load_node(last: u32, load: impl Fn(u32) -> [u32; 2]) -> ([u32; 2], [u32; 2]) {
+    let [first, second] = load(last);
+    (
+        [first, second],
+        load(last.saturating_sub((first < second).into())),
+    )
 }

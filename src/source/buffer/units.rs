@@ -1,7 +1,6 @@
 //! Memory seen as a row of 8-byte units, so that a position fits in half of one.
 
 use core::alloc::Layout;
-use core::mem::transmute;
 use core::ptr::NonNull;
 
 use crate::storage::shadow::{self, SHADOWED};
@@ -19,8 +18,6 @@ pub(crate) struct Units {
     odd: u8,
     /// Whether the free units are hidden from the sanitizers.
     hidden: bool,
-    /// Invariant: empty, or valid and at the start of a unit. See `freeing`.
-    freed: NonNull<[u8]>,
 }
 
 impl Units {
@@ -29,7 +26,6 @@ impl Units {
         count: 0,
         odd: 0,
         hidden: false,
-        freed: NonNull::slice_from_raw_parts(NonNull::dangling(), 0),
     };
 
     /// The aligned units among `bytes`.
@@ -49,7 +45,6 @@ impl Units {
             count: (len / UNIT).min(MOST_UNITS) as u32,
             odd: (len % UNIT) as u8,
             hidden,
-            ..Self::NONE
         }
     }
 
@@ -74,7 +69,9 @@ impl Units {
     /// any block of the same alignment, so searches for those do not waste time on it.
     #[inline]
     pub(crate) fn needed(layout: Layout) -> usize {
-        layout.pad_to_align().size().div_ceil(UNIT)
+        // A layout's size, rounded up to its alignment, is at most `isize::MAX`.
+        let padding: usize = (layout.align() - 1) | (UNIT - 1);
+        ((layout.size() + padding) & !padding) / UNIT
     }
 
     /// Where a block that starts at `start` ends. The last block goes without its padding.
@@ -97,6 +94,11 @@ impl Units {
         self.base.addr().get() + unit as usize * UNIT
     }
 
+    #[inline(always)]
+    pub(crate) fn is_aligned(self, unit: u32, align: usize) -> bool {
+        align <= UNIT || self.address(unit) & (align - 1) == 0
+    }
+
     /// The unit that `pointer` points into.
     #[inline]
     pub(crate) fn find(self, pointer: NonNull<u8>) -> Option<u32> {
@@ -112,31 +114,14 @@ impl Units {
         unsafe { self.base.add(unit as usize * UNIT) }
     }
 
-    /// The same units, for the length of a call that frees or resizes the `bytes` bytes at `value`.
-    ///
-    /// Those may still belong to a `Box` further up the stack, which lets no other pointer touch
-    /// them. And `value` may cover nothing else, not even the rest of their last unit.
-    ///
-    /// # Safety
-    /// `value` starts a unit, and is valid for those bytes while the result is used.
-    #[inline(always)]
-    pub(crate) unsafe fn freeing(self, value: NonNull<u8>, bytes: usize) -> Self {
-        let freed: NonNull<[u8]> = NonNull::slice_from_raw_parts(value, bytes);
-        Self { freed, ..self }
-    }
-
     /// # Safety
     /// The unit is in no block, and `store` has filled it.
     #[inline(always)]
     pub(crate) unsafe fn load(self, unit: u32) -> [u32; 2] {
         // SAFETY: it is one of the units.
-        let at: NonNull<u8> = unsafe { self.pointer(unit) };
-        self.uncovered(at, || match is_among(self.freed, at) {
-            // SAFETY: it is aligned, filled, and nobody else's.
-            false => unsafe { at.cast().read() },
-            // SAFETY: likewise, and the invariant on `freed`.
-            true => unsafe { load_freed(self.freed, at) },
-        })
+        let at = unsafe { self.pointer(unit) };
+        // SAFETY: it is aligned, filled, and nobody else's.
+        self.uncovered(at, || unsafe { at.cast().read() })
     }
 
     /// # Safety
@@ -144,64 +129,18 @@ impl Units {
     #[inline(always)]
     pub(crate) unsafe fn store(self, unit: u32, value: [u32; 2]) {
         // SAFETY: it is one of the units.
-        let at: NonNull<u8> = unsafe { self.pointer(unit) };
-        self.uncovered(at, || match is_among(self.freed, at) {
-            // SAFETY: it is aligned and the caller's.
-            false => unsafe { at.cast().write(value) },
-            // SAFETY: likewise, and the invariant on `freed`.
-            true => unsafe { store_freed(self.freed, at, value) },
-        });
-    }
-
-    /// Like `store` in the first unit of the value that is being freed, but quicker.
-    ///
-    /// # Safety
-    /// There is such a value, and it starts at `unit`.
-    #[inline(always)]
-    pub(crate) unsafe fn store_first(self, unit: u32, value: [u32; 2]) {
-        let at: NonNull<u8> = self.freed.cast();
-        match self.freed.len() {
-            // SAFETY: the invariant on `freed`.
-            UNIT.. => self.uncovered(at, || unsafe { at.cast().write(value) }),
-            // SAFETY: the caller's promise.
-            _ => unsafe { self.store(unit, value) },
-        }
-    }
-
-    /// Copies the first `bytes` of the value that is being freed to `unit`. The two may overlap.
-    ///
-    /// # Safety
-    /// The value has that many bytes, and those at `unit` are the caller's.
-    pub(super) unsafe fn move_freed(self, unit: u32, bytes: usize) {
-        let from: NonNull<u8> = self.freed.cast();
-        // SAFETY: it is one of the units.
-        let to: NonNull<u8> = unsafe { self.pointer(unit) };
-        if self.is_hidden() {
-            shadow::reveal(to, bytes);
-        }
-        // What lands outside the value goes first, as the rest may land on it.
-        let (outside, inside) = if to < from {
-            let below: usize = bytes.min(from.addr().get() - to.addr().get());
-            (0..below, below..bytes)
-        } else {
-            let within: usize =
-                (from.addr().get() + self.freed.len()).saturating_sub(to.addr().get());
-            (within.min(bytes)..bytes, 0..within.min(bytes))
-        };
-        for (to, part) in [(to, outside), (from.with_addr(to.addr()), inside)] {
-            let to: *mut u8 = to.as_ptr().wrapping_add(part.start);
-            // SAFETY: each pointer is valid for its part.
-            unsafe { to.copy_from(from.as_ptr().wrapping_add(part.start), part.len()) };
-        }
+        let at = unsafe { self.pointer(unit) };
+        // SAFETY: it is aligned and the caller's.
+        self.uncovered(at, || unsafe { at.cast().write(value) });
     }
 
     #[inline(always)]
-    fn is_hidden(self) -> bool {
+    pub(super) fn is_hidden(self) -> bool {
         SHADOWED && self.hidden
     }
 
     #[inline(always)]
-    fn uncovered<R>(self, at: NonNull<u8>, access: impl FnOnce() -> R) -> R {
+    pub(super) fn uncovered<R>(self, at: NonNull<u8>, access: impl FnOnce() -> R) -> R {
         if !self.is_hidden() {
             return access();
         }
@@ -209,47 +148,5 @@ impl Units {
         let result = access();
         shadow::hide(at, UNIT);
         result
-    }
-}
-
-#[inline(always)]
-fn is_among(bytes: NonNull<[u8]>, at: NonNull<u8>) -> bool {
-    at.addr().get().wrapping_sub(bytes.addr().get()) < bytes.len()
-}
-
-/// The pointer that may touch byte `nth` of the unit at `at`.
-#[inline]
-fn reach(freed: NonNull<[u8]>, at: NonNull<u8>, nth: usize) -> *mut u8 {
-    let byte: NonNull<u8> = at.map_addr(|address| address | nth);
-    match is_among(freed, byte) {
-        true => freed.cast().with_addr(byte.addr()).as_ptr(),
-        false => byte.as_ptr(),
-    }
-}
-
-/// # Safety
-/// `at` is a filled unit, and is valid for whatever of it `freed` does not cover.
-#[cold]
-#[inline(never)]
-unsafe fn load_freed(freed: NonNull<[u8]>, at: NonNull<u8>) -> [u32; 2] {
-    // SAFETY: the caller's promise.
-    let bytes: [u8; UNIT] = core::array::from_fn(|nth| unsafe { reach(freed, at, nth).read() });
-    // SAFETY: any eight bytes are two numbers.
-    unsafe { transmute(bytes) }
-}
-
-/// # Safety
-/// As for `load_freed`, but the unit need not be filled.
-#[cold]
-#[inline(never)]
-unsafe fn store_freed(freed: NonNull<[u8]>, at: NonNull<u8>, value: [u32; 2]) {
-    for (nth, &byte) in value
-        .map(u32::to_ne_bytes)
-        .as_flattened()
-        .iter()
-        .enumerate()
-    {
-        // SAFETY: the caller's promise.
-        unsafe { reach(freed, at, nth).write(byte) };
     }
 }

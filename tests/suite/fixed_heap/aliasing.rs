@@ -77,7 +77,8 @@ fn a_buffer_merges_a_box_with_any_gaps_beside_it() {
 fn a_box_shrinks_or_slides_down_over_itself() {
     for size in SIZES {
         for new_size in [1, size.next_multiple_of(8) + 1] {
-            let mut bytes = memory(1024);
+            // So small that a growing block gets no margin.
+            let mut bytes = memory(size + 32);
             let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
             let [below, value, above] =
                 [16, size, 8].map(|size| Piece::take(&heap, layout(size, 1)).unwrap());

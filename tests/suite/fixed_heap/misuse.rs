@@ -20,7 +20,7 @@ fn child() {
     let (state, bug) = plant.split_once(' ').unwrap();
     let mut bytes = memory(16 << 10);
     let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
-    let node = layout(44, 8);
+    let node = layout(if state == "recent" { 1004 } else { 44 }, 8);
     if matches!(state, "emptied" | "relieved") {
         let kept = usize::from(state == "relieved") * 100;
         let pieces = std::iter::from_fn(|| Piece::take(&heap, layout(64, 8)));
@@ -29,7 +29,7 @@ fn child() {
     let [_, freed, live, _] = [(); 4].map(|()| unsafe { heap.alloc(node) });
     unsafe { heap.dealloc(freed, node) };
     match state {
-        "listed" | "emptied" | "relieved" => {}
+        "listed" | "recent" | "emptied" | "relieved" => {}
         "merged" => assert!(heap.release_memory()),
         "full" => while Piece::take(&heap, layout(64, 8)).is_some() {},
         _ => panic!("no state called {state}"),
@@ -87,6 +87,9 @@ fn a_checked_build_names_the_misuse() {
             expect(&format!("{state} overwrite"), "use after free");
         }
     }
+    assert_eq!(complaint("recent none"), None);
+    expect("recent double", "double free of the chunk");
+    expect("recent resize", "double free of the chunk");
     // The last two have been full, and then had all or most of their memory back.
     for state in ["listed", "emptied", "relieved"] {
         expect(&format!("{state} interior"), "middle of a chunk");
@@ -98,7 +101,13 @@ fn a_checked_build_names_the_misuse() {
 #[test]
 #[cfg(segpool_asan)]
 fn the_sanitizer_sees_which_bytes_are_free() {
-    for plant in ["listed read", "merged read", "full read", "listed overrun"] {
+    for plant in [
+        "listed read",
+        "recent read",
+        "merged read",
+        "full read",
+        "listed overrun",
+    ] {
         expect(plant, "ERROR: AddressSanitizer");
     }
 }

@@ -2,8 +2,10 @@
 
 mod aliasing;
 mod filling;
+mod growing;
 mod limits;
 mod locks;
+mod long_blocks;
 mod misuse;
 mod model;
 mod static_memory;
