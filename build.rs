@@ -49,6 +49,23 @@ fn main() {
     };
     declare("segpool_native_tls", native_tls);
 
+    // The probes see `RUSTFLAGS`, which may have turned the unstable trait on already.
+    autocfg::rerun_env("RUSTC_BOOTSTRAP");
+    let finds_allocator = |gate: &str| {
+        let code = format!("#![no_std] {gate} pub use core::alloc::Allocator;");
+        env::var_os("CARGO_FEATURE_CORE_ALLOCATOR").is_some()
+            && autocfg::new().probe_raw(&code).is_ok()
+    };
+    let ungated: bool = finds_allocator("");
+    let gated: bool = !ungated && finds_allocator("#![feature(allocator_api)]");
+    declare("segpool_unstable_allocator", gated);
+    declare("segpool_core_allocator", ungated || gated);
+    // Whether either `Allocator` trait is implemented.
+    declare(
+        "segpool_allocator",
+        ungated || gated || env::var_os("CARGO_FEATURE_ALLOCATOR_API2").is_some(),
+    );
+
     // Not every target that calls itself unix has `pthread_atfork`.
     const FORKING: [&str; 9] = [
         "android",

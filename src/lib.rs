@@ -4,7 +4,12 @@
     doc = "Memory pools that hand out equal chunks, singly or in contiguous runs."
 )]
 #![no_std]
-#![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(
+    docsrs,
+    feature(doc_cfg),
+    doc(auto_cfg(hide(segpool_allocator, segpool_core_allocator)))
+)]
+#![cfg_attr(segpool_unstable_allocator, feature(allocator_api))]
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 
 #[cfg(target_pointer_width = "16")]

@@ -114,7 +114,7 @@ pub(super) unsafe trait Backend {
     unsafe fn resize(&self, allocation: Allocation, new: Layout, change: Change) -> Resized;
 
     /// The block's own pointer to a live allocation, if it can tell without waiting for user code.
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>>;
 
     /// Whether this request, which is aligned to `PROBE_ALIGN`, is only a probe.

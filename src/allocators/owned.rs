@@ -325,7 +325,7 @@ unsafe impl<A: UserAllocator, L: Lock> Backend for OwnedTwoLevelAllocator<A, L> 
         self.with(|heap| unsafe { self.free_to(heap, allocation) });
     }
 
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
         let look_up = |heap: &mut OwnedHeap<A>| {
             #[cfg(feature = "std")]

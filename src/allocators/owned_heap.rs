@@ -77,7 +77,7 @@ impl<A: UserAllocator> OwnedHeap<A> {
         unsafe { self.pools.supply_mut() }.malloc_large_zeroed(layout)
     }
 
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     pub(super) fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
         match allocation.route {
             _ if self.is_fixed() => self.fixed.own_pointer(allocation.start),

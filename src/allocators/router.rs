@@ -105,7 +105,7 @@ fn describe(backend: &impl Backend, start: NonNull<u8>, layout: Layout) -> Alloc
 /// The pointer through which the `Allocator` trait takes `start` back. One from a `Box` covers only
 /// the value, so for Miri's sake it is the block's own. `GlobalAlloc` must not do this: std's `Box` is
 /// still protected during its free, and allows no other pointer.
-#[cfg(feature = "allocator-api2")]
+#[cfg(segpool_allocator)]
 #[inline(always)]
 pub(super) fn handed_back(
     backend: &impl Backend,

@@ -71,6 +71,10 @@ impl_allocator!([A: UserAllocator, L: Lock] SingletonPool<A, L>, |this| ThroughR
 /// assert!(pool.stats().bytes_in_use >= 4000);
 /// assert!(numbers.try_reserve(100_000).is_err());
 /// ```
+#[cfg_attr(
+    docsrs,
+    doc(cfg(any(feature = "allocator-api2", feature = "core-allocator")))
+)]
 #[derive(Clone, Copy, Debug)]
 pub struct SingletonAllocator<P>(P);
 

@@ -40,14 +40,36 @@ macro_rules! impl_global_alloc {
     };
 }
 
-/// Implements `Allocator` in the same way, if the feature is on.
+/// Implements in the same way each `Allocator` trait that the features ask for.
 macro_rules! impl_allocator {
-    ([$($generics:tt)*] $allocator:ty, |$this:pat_param| $backend:expr) => {
-        #[cfg(feature = "allocator-api2")]
+    ([$($generics:tt)*] $($rest:tt)*) => {
         const _: () = {
-            use allocator_api2::alloc::{AllocError, Allocator};
+            #[cfg(all(feature = "allocator-api2", not(segpool_core_allocator)))]
+            impl_allocator!(allocator_api2, "allocator-api2", [], [$($generics)*] $($rest)*);
+            #[cfg(all(segpool_core_allocator, not(feature = "allocator-api2")))]
+            impl_allocator!(core, "core-allocator", [], [$($generics)*] $($rest)*);
+            #[cfg(all(segpool_core_allocator, feature = "allocator-api2"))]
+            const _: () = {
+                use $crate::allocators::two_traits::{ThisBuild, Wants, Yes};
+                impl_allocator!(
+                    allocator_api2, "allocator-api2", [for<'a> &'a ThisBuild: Wants<Api2 = Yes>],
+                    [$($generics)*] $($rest)*
+                );
+                impl_allocator!(
+                    core, "core-allocator", [for<'a> &'a ThisBuild: Wants<Core = Yes>],
+                    [$($generics)*] $($rest)*
+                );
+            };
+        };
+    };
+    (
+        $home:ident, $feature:literal, [$($bound:tt)*],
+        [$($generics:tt)*] $allocator:ty, |$this:pat_param| $backend:expr
+    ) => {
+        const _: () = {
             use core::alloc::Layout;
             use core::ptr::NonNull;
+            use $home::alloc::{AllocError, Allocator};
             use $crate::allocators::router;
 
             type Granted = Result<NonNull<[u8]>, AllocError>;
@@ -59,8 +81,8 @@ macro_rules! impl_allocator {
 
             // SAFETY: `Backend` promises what this trait does. Exactly the size asked for is
             // granted, so only that layout fits.
-            #[cfg_attr(docsrs, doc(cfg(feature = "allocator-api2")))]
-            unsafe impl<$($generics)*> Allocator for $allocator {
+            #[cfg_attr(docsrs, doc(cfg(feature = $feature)))]
+            unsafe impl<$($generics)*> Allocator for $allocator where $($bound)* {
                 #[inline]
                 fn allocate(&self, layout: Layout) -> Granted {
                     granted(router::allocate({ let $this = self; $backend }, layout), layout)

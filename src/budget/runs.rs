@@ -75,7 +75,7 @@ unsafe impl RunSource for Account<Memory> {
         self.memory().pool.stride()
     }
 
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>> {
         self.memory().pool.own_pointer(chunk)
     }

@@ -49,7 +49,7 @@ pub unsafe trait RunSource {
     unsafe fn realloc(&self, first: NonNull<u8>, bytes: usize, new: Layout) -> Granted;
 
     /// `chunk` with the provenance of its block, unless the lock is busy.
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>>;
 
     /// How many bytes a buffer of `capacity` should add when it is full.

@@ -44,7 +44,7 @@ use crate::{
 /// assert_eq!(pool.stats().in_use, 0);
 /// ```
 ///
-/// With the `allocator-api2` feature `&MemoryPool` is an allocator for collections: what fits a slot
+/// With `allocator-api2` or `core-allocator`, `&MemoryPool` is an allocator for collections: what fits a slot
 /// takes one, and anything else goes to the block source.
 ///
 /// Other block sizes come from `Default`. One with no room for two slots does not compile:
@@ -250,13 +250,13 @@ impl<T, const BLOCK_SIZE: usize, A: UserAllocator> MemoryPool<T, BLOCK_SIZE, A> 
         unsafe { slot.drop_in_place() }
     }
 
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     pub(crate) fn expect_in_use(&self, slot: NonNull<u8>) {
         self.inner.slots.expect_in_use(slot, 1);
     }
 
     /// `slot`'s address, with the provenance of its block.
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     pub(crate) fn own_pointer(&self, slot: NonNull<u8>) -> NonNull<u8> {
         self.inner.slots.pool().own_pointer(slot)
     }

@@ -230,7 +230,7 @@ unsafe impl<H: ProcessHeap> Backend for H {
         }
     }
 
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
         (allocation.route != Route::FirstLevel).then(|| own_pointer::<H>(allocation))
     }

@@ -168,7 +168,7 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
         self.alloc_size()
     }
 
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(segpool_allocator)]
     fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>> {
         let look_up = |state: &mut super::State<A>| match state {
             super::State::Built(pool) => pool.chunk_pool().own_pointer(chunk),
