@@ -188,7 +188,6 @@ impl<A: UserAllocator> WithSource<'_, A> {
     }
 
     /// Adds a block of `chunks` and takes its first `taken`. `next_size` stays.
-    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
     pub(super) fn add_exact_block(&mut self, chunks: usize, taken: usize) -> Option<NonNull<u8>> {
         let block = self.acquire(Request {
             wanted: chunks,

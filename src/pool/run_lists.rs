@@ -158,10 +158,10 @@ impl RunLists {
         Some(first)
     }
 
-    /// The shortest length above `length` that is listed.
-    pub(super) fn length_above(&self, length: usize) -> Option<usize> {
+    /// The shortest length above `length`, by at most `most_over`, that is listed.
+    pub(super) fn length_above(&self, length: usize, most_over: usize) -> Option<usize> {
         let longer = self.heads().get(length..)?;
-        Some(length + 1 + longer.iter().position(Option::is_some)?)
+        Some(length + 1 + longer.iter().take(most_over).position(Option::is_some)?)
     }
 
     /// Moves every run to `list`.

@@ -268,3 +268,38 @@ fn an_empty_block_that_a_long_run_looked_at_still_counts_towards_a_limit() {
     }
     assert!(pool.malloc_run(200).is_some());
 }
+
+#[test]
+#[cfg(all(feature = "std", target_pointer_width = "64"))]
+#[cfg_attr(miri, ignore = "too long")]
+fn a_pool_crowded_with_long_runs_at_scale_grows_by_choice_within_bounds() {
+    const LIVE: usize = 10_000;
+    let spare_share = |chunk_limit| {
+        let mut pool = Pool::with_config(PoolConfig::new(8).chunk_limit(chunk_limit));
+        let mut state = 1u64;
+        let mut below = |bound: usize| {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+            (state >> 33) as usize % bound
+        };
+        let mut runs = vec![(NonNull::dangling(), 0); LIVE];
+        for turn in 0..10 * LIVE {
+            let (run, n) = &mut runs[if turn < LIVE { turn } else { below(LIVE) }];
+            // SAFETY: it is replaced at once.
+            unsafe { pool.free_run(*run, *n) };
+            *n = 1 + below(1000);
+            *run = pool.malloc_run(*n).unwrap();
+        }
+        pool.validate();
+        let stats = pool.stats();
+        assert_eq!(stats.in_use, runs.iter().map(|run| run.1).sum());
+        100 * stats.capacity / stats.in_use - 100
+    };
+    assert!(spare_share(8_000_000) < 25);
+    // Checked builds settle the lists at every search, so few runs wait there.
+    let least = if cfg!(any(debug_assertions, feature = "checked")) {
+        0
+    } else {
+        30
+    };
+    assert!((least..45).contains(&spare_share(usize::MAX)));
+}

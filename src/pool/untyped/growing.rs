@@ -9,8 +9,42 @@ use crate::pool::growth::{Holding, Request};
 /// An alignment, and a size in KiB, that a source may well have once the empty blocks are back.
 const PLAUSIBLE_ALIGN: usize = 1 << 16;
 const PLAUSIBLE_KIB: usize = 4 << 20;
+/// So many squeezes show that a pool is busy with long runs, and not just passing through a peak.
+const MOST_SQUEEZES: u16 = 2048;
 
 impl<A: UserAllocator> Pool<A> {
+    /// Takes `length` chunks from a block that the pool could do without, if it keeps breaking up listed
+    /// runs. Lists for many lengths serve few requests unless they have memory to hold runs in.
+    #[inline(always)]
+    pub(super) fn grow_if_squeezed(&mut self, length: usize) -> Option<NonNull<u8>> {
+        (self.squeezes >= MOST_SQUEEZES).then(|| self.grow_for_lists(length))?
+    }
+
+    #[cold]
+    fn grow_for_lists(&mut self, length: usize) -> Option<NonNull<u8>> {
+        (self.squeezes, self.crowded) = (0, true);
+        let in_use = self.stats().in_use;
+        let missing = (in_use + in_use / 8 * 3).saturating_sub(self.chunks.capacity());
+        let chunks = missing.min(self.growth().doubling_cap());
+        // A block of up to `next_size` is the pool's ordinary growth, which waits until it is needed.
+        let worthwhile = missing > in_use / 16 && chunks > self.growth().next_size();
+        (worthwhile && (1..=chunks).contains(&length) && self.can_spare(chunks))
+            .then(|| self.with_source().add_exact_block(chunks, length))?
+    }
+
+    /// Ends what earlier long runs have taught the pool about how to grow.
+    pub(super) fn forget_long_runs(&mut self) {
+        (self.long_blocks, self.squeezes, self.crowded) = (0, 0, false);
+    }
+
+    /// Whether to add a block of `chunks` that is not needed. A quarter of each limit stays for requests
+    /// that need it, and a source of the user's own may pin or count its blocks, so is asked only in need.
+    fn can_spare(&self, chunks: usize) -> bool {
+        let held = self.chunks.holding();
+        let margin = (held.chunks + chunks) / 3;
+        !self.source.may_fill_chunks() && self.growth().allows(chunks + margin, held)
+    }
+
     /// Takes `length` chunks aligned to `align` from a new block with room for `wanted`, after the
     /// quick searches have failed. Empty blocks that are too small go back first.
     #[cold]
@@ -23,6 +57,7 @@ impl<A: UserAllocator> Pool<A> {
         if length == 0 {
             return None;
         }
+        self.squeezes = 0;
         // Without slack, the quick search would not find the run again once it is free.
         let roomy = self.chunks.with_slack(length, align);
         let grown = self.replace_empty_blocks(length, wanted, roomy, align);
@@ -34,15 +69,10 @@ impl<A: UserAllocator> Pool<A> {
     }
 
     /// Adds a block of `chunks` that the pool could do without, and says whether it did. It leaves
-    /// `next_size` alone, and is not added unless a quarter of each limit stays for requests that need it.
+    /// `next_size` alone.
     #[cfg(segpool_shards)]
     pub(crate) fn add_spare_block(&mut self, chunks: usize) -> bool {
-        let held = self.chunks.holding();
-        let margin = (held.chunks + chunks) / 3;
-        // A source of the user's own may pin or count its blocks, and is asked only in need.
-        !self.source.may_fill_chunks()
-            && self.growth().allows(chunks + margin, held)
-            && self.with_source().add_exact_block(chunks, 0).is_some()
+        self.can_spare(chunks) && self.with_source().add_exact_block(chunks, 0).is_some()
     }
 
     /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless

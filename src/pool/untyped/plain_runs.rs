@@ -22,6 +22,9 @@ impl<A: UserAllocator> Pool<A> {
     /// longer than [`next_size`](Self::next_size) leaves that as it is and gets a block of its own
     /// length; if such runs keep coming they share larger ones, up to [`max_size`](Self::max_size).
     ///
+    /// A pool on the [`Heap`](crate::Heap) that keeps replacing runs of many lengths above 64 also grows by
+    /// choice, to three eighths more than is in use, while that leaves a quarter of each limit.
+    ///
     /// ```
     /// let mut pool = segpool::Pool::new(64);
     /// let run = pool.malloc_run(10).unwrap();
@@ -80,7 +83,10 @@ impl<A: UserAllocator> Pool<A> {
 
     #[inline(never)]
     fn take_unlisted_or_grow(&mut self, length: usize) -> Option<NonNull<u8>> {
-        (self.take_unlisted(length)).or_else(|| self.grow(length, length, 1))
+        (self.cut(length))
+            .or_else(|| self.grow_if_squeezed(length))
+            .or_else(|| self.search(length))
+            .or_else(|| self.grow(length, length, 1))
     }
 
     /// Like `take_aligned_chunks`, but never adds or returns a block.

@@ -2,7 +2,7 @@
 //!
 //! 1. the list for its length;
 //! 2. the *stretch*, a long run that was taken from the index at once in order to be cut up;
-//! 3. for a long run, the place where one like it was cut short;
+//! 3. for a long run, the place where one like it was cut short, or a listed run that is barely longer;
 //! 4. the index, by first fit, but *sparing* the empty blocks of much longer runs;
 //! 5. the lists of longer runs;
 //! 6. the index again, as listed runs are settled into it and join their neighbours;
@@ -18,6 +18,10 @@ use crate::fault::CHECKED;
 const STRETCH: usize = 1024;
 /// The longest run for which a stretch is taken. Longer ones would waste too much of its end.
 const LONGEST_CUT: usize = 64;
+/// A run is barely longer than another if by at most this part of it.
+const SLIVER: usize = 64;
+/// With fewer runs on the lists, a pool is not busy enough for them to matter.
+const MANY_LISTED: usize = 256;
 
 impl<A: UserAllocator> Pool<A> {
     #[inline(always)]
@@ -49,7 +53,7 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Takes `length` chunks when neither their list nor the stretch has them.
     #[inline(never)]
-    fn search(&mut self, length: usize) -> Option<NonNull<u8>> {
+    pub(super) fn search(&mut self, length: usize) -> Option<NonNull<u8>> {
         if !self.chunks.could_hold(length) {
             return None;
         }
@@ -65,8 +69,9 @@ impl<A: UserAllocator> Pool<A> {
         let spared = self.growth().next_size().max(length.saturating_mul(2));
         if let Some(first) = self
             .take_at_cut(length)
+            .or_else(|| self.split_alike(length))
             .or_else(|| self.search_index(length, spared))
-            .or_else(|| self.split_longer(length))
+            .or_else(|| self.split_any(length))
             .or_else(|| self.merge_shorter(length, spared))
         {
             return Some(first);
@@ -104,10 +109,27 @@ impl<A: UserAllocator> Pool<A> {
         })
     }
 
-    /// Takes `length` chunks of the shortest listed run that is longer. Doing this before the index
-    /// has failed would fragment the pool.
-    fn split_longer(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let longer = self.lists.length_above(length)?;
+    /// In a crowded pool, splits a listed run that is barely longer. Long runs have so many lengths that
+    /// the list for one is often empty, and this spares a search at the price of a sliver.
+    #[inline(always)]
+    fn split_alike(&mut self, length: usize) -> Option<NonNull<u8>> {
+        (self.crowded && length > LONGEST_CUT)
+            .then(|| self.split_longer(length, length / SLIVER))?
+    }
+
+    /// Splits any listed run that is longer. Doing this before the index has failed would fragment the pool.
+    fn split_any(&mut self, length: usize) -> Option<NonNull<u8>> {
+        if (LONGEST_CUT + 1..=self.lists.longest()).contains(&length)
+            && self.lists.count() >= MANY_LISTED
+        {
+            self.squeezes = self.squeezes.saturating_add(1);
+        }
+        self.split_longer(length, usize::MAX)
+    }
+
+    /// Takes `length` chunks of the shortest listed run that is longer, by at most `most_over`.
+    fn split_longer(&mut self, length: usize, most_over: usize) -> Option<NonNull<u8>> {
+        let longer = self.lists.length_above(length, most_over)?;
         let first = self.take_listed(longer)?;
         // SAFETY: the run has just been taken, and its end is not handed on.
         unsafe { self.insert_run(self.chunks.step(first, length), longer - length) };
