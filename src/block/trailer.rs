@@ -14,6 +14,7 @@ use core::slice;
 use super::trim_record::RetiredOrRecord;
 use crate::index::lanes::{Bound, Group};
 use crate::index::{BITS, Bitmap, Extent, Index, Shape, Summary, Word};
+use crate::storage::prefetch;
 
 /// What has happened to a block, as a set of the constants below. A sweep for memory to give back
 /// visits only the blocks that are marked.
@@ -251,6 +252,19 @@ impl Block<'_> {
         let bits: &Cell<Word> = unsafe { &*words.wrapping_add(word) };
         bits.set(bits.get() | 1 << (index % BITS));
         leaf
+    }
+
+    /// Starts to fetch the summary's leaf for chunk `index`. A free finds its leaf by reading the
+    /// bitmap, and in a large pool would otherwise wait for one cache miss after the other.
+    #[inline(always)]
+    pub(super) fn prefetch_leaf(self, index: usize) {
+        let extent: Extent = self.extent();
+        let lanes: *mut Bound = self.words().as_ptr().wrapping_add(extent.words).cast();
+        prefetch(
+            lanes
+                .wrapping_add(extent.shape.first_leaf + index / BITS)
+                .cast::<u8>(),
+        );
     }
 
     #[inline(always)]

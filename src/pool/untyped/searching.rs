@@ -119,9 +119,9 @@ impl<A: UserAllocator> Pool<A> {
 
     /// Splits any listed run that is longer. Doing this before the index has failed would fragment the pool.
     fn split_any(&mut self, length: usize) -> Option<NonNull<u8>> {
-        if (LONGEST_CUT + 1..=self.lists.longest()).contains(&length)
-            && self.lists.count() >= MANY_LISTED
-        {
+        let listed = self.lists.count();
+        let mostly_long = listed >= MANY_LISTED && self.lists.chunks() / LONGEST_CUT >= listed;
+        if mostly_long && (LONGEST_CUT + 1..=self.lists.longest()).contains(&length) {
             self.squeezes = self.squeezes.saturating_add(1);
         }
         self.split_longer(length, usize::MAX)
