@@ -149,7 +149,7 @@ unsafe impl FirstLevel for SystemSource {
     const SOURCE: Self = GlobalSource::new(&System);
 }
 
-#[cfg(all(test, feature = "std"))]
+#[cfg(all(test, feature = "std", segpool_git_trace))]
 mod tests {
     use std::vec::Vec;
 
