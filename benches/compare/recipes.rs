@@ -101,7 +101,7 @@ fn cpp(library: &str, program: &Path) -> Outcome {
 fn cargo(package: &Path, arguments: &[&str], program: &Path) -> Outcome {
     let messages: String = run(Command::new(env!("CARGO"))
         .current_dir(package)
-        .args(["rustc", "--quiet", "--release"])
+        .args(["rustc", "--quiet", "--profile=bench"])
         .arg("--message-format=json-render-diagnostics")
         .arg(format!("--target-dir={FOLDER}/workers"))
         .args(arguments))?;
