@@ -72,6 +72,12 @@ unsafe impl UserAllocator for Blocks {
         unsafe { Mapped.discard(start, bytes) }
     }
 
+    fn room_to_spare(&self, needed: usize, used: usize) -> usize {
+        let most = used.saturating_mul(5) / 2;
+        most.min(self.0.allowed.load(Relaxed))
+            .saturating_sub(needed)
+    }
+
     fn may_fill_chunks(&self) -> bool {
         false
     }

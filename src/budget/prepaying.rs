@@ -26,7 +26,8 @@ impl Budget {
 
     /// A child whose limit is `bytes`, rounded up to whole chunks. All of it is charged to this budget now,
     /// and until the child's last clone and handle have gone, so nobody else can make a request inside it
-    /// fail. It does not wait, and may overtake those who do. O(depth).
+    /// fail. Each buffer in it is rounded up by itself, so round each before adding them up. It does not
+    /// wait, and may overtake those who do. O(depth).
     ///
     /// ```
     /// use segpool::{Budget, RunBuf};

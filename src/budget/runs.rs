@@ -106,6 +106,13 @@ unsafe impl RunSource for Account<Memory> {
         self.refund(self.cost_of(bytes));
     }
 
+    #[inline]
+    unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize) {
+        // SAFETY: the same contract.
+        unsafe { self.memory().pool.give_front(first, bytes) };
+        self.refund(bytes);
+    }
+
     unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
         // SAFETY: the same contract.
         unsafe { self.memory().pool.shorten(first, bytes, kept) };

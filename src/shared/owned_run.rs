@@ -64,12 +64,20 @@ impl<P: SingletonRef> OwnedRun<P> {
         &self.pool
     }
 
+    /// How many bytes it takes to make `bytes` whole chunks. Most pools need no division for it.
+    #[inline(always)]
+    fn padding_of(&self, bytes: usize) -> usize {
+        match self.pool.runs().stride() {
+            stride if stride & (stride - 1) == 0 => bytes.wrapping_neg() & (stride - 1),
+            stride => bytes.next_multiple_of(stride) - bytes,
+        }
+    }
+
     /// The run's first byte, and how far `start` is past that. The run ends where a chunk does, so the
     /// capacity tells.
     #[inline]
     fn first_and_skipped(&self) -> (NonNull<u8>, usize) {
-        let stride = self.pool.runs().stride();
-        let skipped = self.capacity.next_multiple_of(stride) - self.capacity;
+        let skipped = self.padding_of(self.capacity);
         // SAFETY: the invariant on `start`. It is 0 for no capacity.
         (unsafe { self.start.sub(skipped) }, skipped)
     }
@@ -108,7 +116,7 @@ impl<P: SingletonRef> OwnedRun<P> {
         let passed = skipped + count - self.first_and_skipped().1;
         if passed > 0 {
             // SAFETY: the invariant on `start`, which no longer covers them.
-            unsafe { self.pool.runs().give_end(first, passed) };
+            unsafe { self.pool.runs().give_front(first, passed) };
         }
     }
 
@@ -118,7 +126,7 @@ impl<P: SingletonRef> OwnedRun<P> {
         P: Clone,
     {
         let rest = self.capacity.checked_sub(at)?;
-        if at > 0 && rest % self.pool.runs().stride() != 0 {
+        if at > 0 && self.padding_of(rest) != 0 {
             return None;
         }
         let mut tail: Self = Self::empty(self.pool.clone());

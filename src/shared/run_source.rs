@@ -35,6 +35,12 @@ pub unsafe trait RunSource {
     /// As for `give`.
     unsafe fn give_end(&self, start: NonNull<u8>, bytes: usize);
 
+    /// Like `give`, for the whole chunks that a stream buffer has consumed.
+    ///
+    /// # Safety
+    /// As for `give`.
+    unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize);
+
     /// Frees the end of a run without waiting, so that `kept` bytes are left. The next long run may start
     /// there.
     ///

@@ -102,6 +102,14 @@ pub unsafe trait UserAllocator {
         None
     }
 
+    /// The bytes that a busy pool may hold from this source, for speed, beyond those it has `needed`, of
+    /// which `used` are in use. A user's source may pin or count its blocks, and so is asked only in need.
+    /// It is not API.
+    #[doc(hidden)]
+    fn room_to_spare(&self, _needed: usize, _used: usize) -> usize {
+        0
+    }
+
     /// Whether chunks may hold data that Valgrind should let users read. It is not API.
     #[doc(hidden)]
     #[inline]
@@ -214,6 +222,15 @@ unsafe impl UserAllocator for Heap {
     unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
         // SAFETY: the same contract.
         unsafe { super::pages::discard(start, bytes) }
+    }
+
+    fn room_to_spare(&self, needed: usize, used: usize) -> usize {
+        // A fuller pool is about to double, which gives it more.
+        if used <= needed / 5 * 4 {
+            needed / 16 * 3
+        } else {
+            0
+        }
     }
 
     #[inline]

@@ -8,8 +8,6 @@ use super::super::sync::AtomicUsize;
 /// subtraction or the subtraction sees the waiter. So nothing needs an ordering.
 const AWAITED: usize = 1;
 
-/// On a cache line of its own, as every call on every thread writes to it.
-#[repr(align(128))]
 pub(super) struct Counter {
     /// Bytes, which are even, plus `AWAITED`.
     used: AtomicUsize,

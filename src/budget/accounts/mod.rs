@@ -19,8 +19,12 @@ struct Tree<M> {
 
 /// One budget. Amounts are whole chunks, and so even. It is `pub` only so that a sealed trait can name it.
 #[allow(missing_debug_implementations)]
+#[repr(C)]
 pub struct Account<M> {
     counter: Counter,
+    /// Every call on every thread writes to the counter. This keeps what they only read off its cache line,
+    /// in less memory than an alignment would.
+    _apart: [usize; 7],
     /// What the ancestors have been charged for this account as a whole, if it is prepaid.
     prepaid: Option<usize>,
     parent: Option<Arc<Self>>,
@@ -32,6 +36,7 @@ impl<M> Account<M> {
         let lines = Mutex::new(Lines::new());
         Arc::new(Self {
             counter: Counter::new(limit),
+            _apart: [0; 7],
             prepaid: None,
             parent: None,
             tree: Arc::new(Tree { memory, lines }),
@@ -50,6 +55,7 @@ impl<M> Account<M> {
     fn adopt(self: &Arc<Self>, limit: usize, prepaid: Option<usize>) -> Arc<Self> {
         Arc::new(Self {
             counter: Counter::new(limit),
+            _apart: [0; 7],
             prepaid,
             parent: Some(Arc::clone(self)),
             tree: Arc::clone(&self.tree),
@@ -145,11 +151,15 @@ impl<M> Account<M> {
     /// Undoes a charge, and serves those who were waiting for it.
     #[inline(always)]
     pub(super) fn release(&self, bytes: usize) {
-        self.release_from(usize::MAX, bytes);
+        if self.guarantor().is_some() {
+            self.release_from(usize::MAX, bytes);
+        } else if self.counter.subtract(bytes) {
+            self.serve_waiters();
+        }
     }
 
     /// Takes `bytes` off the first `count` accounts of the chain.
-    #[inline(always)]
+    #[inline(never)]
     fn release_from(&self, count: usize, bytes: usize) {
         let mut awaited = false;
         for account in self.chain().take(count) {

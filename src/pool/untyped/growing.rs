@@ -68,11 +68,17 @@ impl<A: UserAllocator> Pool<A> {
             .or_else(|| self.replace_empty_blocks(length, wanted, length, align))
     }
 
-    /// Adds a block of `chunks` that the pool could do without, and says whether it did. It leaves
-    /// `next_size` alone.
+    /// Adds what the source allows as room to spare, beyond the `spare` chunks that earlier calls added, and
+    /// says how many chunks that was. The ordinary growth of a pool is left as it is.
     #[cfg(segpool_shards)]
-    pub(crate) fn add_spare_block(&mut self, chunks: usize) -> bool {
-        self.can_spare(chunks) && self.with_source().add_exact_block(chunks, 0).is_some()
+    pub(crate) fn add_room_to_spare(&mut self, spare: usize) -> usize {
+        let (held, stride) = (self.chunks.holding(), self.alloc_size());
+        let needed = held.chunks.saturating_sub(spare) * stride;
+        let room = self.source.room_to_spare(needed, self.stats().bytes_in_use);
+        let chunks = (room / stride).saturating_sub(spare);
+        let worthwhile = chunks > held.chunks / 32 && self.can_spare(chunks);
+        let added = worthwhile && self.with_source().add_exact_block(chunks, 0).is_some();
+        if added { chunks } else { 0 }
     }
 
     /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless

@@ -24,7 +24,8 @@ impl<P: SingletonRef> Buf for RunBuf<P> {
 
 /// It grows as it is written to, and panics if the pool is out of memory: an empty `chunk_mut` would read
 /// as the end of a stream. After a [`try_reserve`](RunBuf::try_reserve), that many bytes can be written
-/// without one. So to get an error from a socket's `read_buf`, call `try_reserve(n)?` before each read.
+/// without one. So to get an error from a socket's `read_buf`, call `try_reserve(n)?` before each read,
+/// with an `n` of at least 1 that the limit has room for.
 // SAFETY: `chunk_mut` is the spare capacity, never empty, and `advance_mut` moves through it.
 unsafe impl<P: SingletonRef> BufMut for RunBuf<P> {
     #[inline]

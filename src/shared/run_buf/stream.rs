@@ -94,6 +94,8 @@ impl<P: SingletonRef> RunBuf<P> {
     /// It offers the reader `at_most` bytes, but no more than 1 MiB, and near a limit only what it can get. If
     /// there is no room for even one byte it fails with `ErrorKind::OutOfMemory`, and has read nothing. The
     /// reader's errors, `Interrupted` among them, are passed on. O(the bytes offered), as they are zeroed first.
+    ///
+    /// Choose `at_most` so that a limit still has room for the copy that [`split_to`](Self::split_to) may make.
     #[cfg(feature = "std")]
     pub fn read_from(
         &mut self,

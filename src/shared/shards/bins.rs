@@ -5,6 +5,7 @@
 
 use core::ptr::NonNull;
 
+use super::consumed::Consumed;
 use super::handover::Handover;
 use crate::storage::{Link, Links, shadow};
 use crate::{Pool, UserAllocator};
@@ -31,6 +32,7 @@ pub(super) struct Bins {
     allowed: u32,
     /// Whether the source may have written to chunks, for Valgrind.
     pub(super) filled: bool,
+    pub(super) consumed: Consumed,
     /// Invariant: each leads by guarded links through runs that are ours alone, and one chunk longer
     /// than its index.
     heads: [Link; LONGEST],

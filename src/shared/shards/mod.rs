@@ -22,6 +22,7 @@
 
 mod barrier;
 mod bins;
+mod consumed;
 mod gate;
 mod handover;
 mod pacing;
@@ -138,6 +139,30 @@ impl Shards {
             .is_some()
     }
 
+    /// Like `give`, for the front of a stream buffer, if it follows the last such run.
+    ///
+    /// # Safety
+    /// As for `give`.
+    #[inline(always)]
+    pub(super) unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the same contract.
+        self.with_own(|bins| unsafe { bins.consumed.join(first, bytes) })
+            .is_some()
+    }
+
+    /// Gives the pool what this thread has consumed of stream buffers.
+    ///
+    /// # Safety
+    /// See the type.
+    pub(super) unsafe fn return_consumed(&self, pool: &mut Pool<impl UserAllocator>) {
+        if let Some(shard) = self.shard(thread_number::get()) {
+            // SAFETY: the invariant on `bins`: this is its owner, under the lock.
+            let bins = unsafe { &mut *shard.bins.get() };
+            // SAFETY: the invariant on `bins`.
+            unsafe { bins.consumed.return_to(pool) };
+        }
+    }
+
     /// Whether the pool has every free chunk itself.
     #[inline(always)]
     pub(super) fn are_closed(&self) -> bool {
@@ -233,6 +258,8 @@ impl Shards {
         let bins = unsafe { &mut *shard.bins.get() };
         // SAFETY: likewise.
         let mut handover = unsafe { self.handover(pool) };
+        // SAFETY: the invariant on `bins`.
+        unsafe { bins.consumed.return_to(pool) };
         let mut runs = EMPTYING_COST;
         let mut give = |first, length| {
             // SAFETY: the invariants on `bins` and `handover`, which no longer have the run.
@@ -283,14 +310,13 @@ impl Shards {
         pool: &mut Pool<impl UserAllocator>,
         adds_blocks: bool,
     ) {
-        let capacity = pool.chunk_pool().capacity();
-        if self.pacing.note_shortage()
-            && !self.pacing.add_headroom(capacity, |chunks| {
-                adds_blocks && pool.add_spare_block(chunks)
-            })
-        {
+        if self.pacing.note_shortage() {
             // SAFETY: the same contract. Closing also weighs whether they have paid.
             unsafe { self.close(pool) };
+            if adds_blocks {
+                self.pacing
+                    .add_headroom(|spare| pool.add_room_to_spare(spare));
+            }
         }
     }
 

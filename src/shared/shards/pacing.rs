@@ -75,15 +75,13 @@ impl Pacing {
         shortages == 0
     }
 
-    /// Has `add` add chunks to a pool of `capacity`, up to 3/16 of what it would have without them.
-    /// Says whether it did.
-    pub(super) fn add_headroom(&self, capacity: usize, add: impl FnOnce(usize) -> bool) -> bool {
+    /// Has `add` add room to spare, given how much it has added so far. If it does, the shards may open.
+    pub(super) fn add_headroom(&self, add: impl FnOnce(usize) -> usize) {
         let headroom = self.headroom.load(Relaxed);
-        let wanted = (capacity.saturating_sub(headroom) / 16 * 3).saturating_sub(headroom);
-        let added = wanted > capacity / 32 && add(wanted);
-        if added {
-            self.headroom.store(headroom + wanted, Relaxed);
+        if let added @ 1.. = add(headroom) {
+            self.headroom.store(headroom.saturating_add(added), Relaxed);
+            self.pause.store(0, Relaxed);
+            self.countdown.store(0, Relaxed);
         }
-        added
     }
 }

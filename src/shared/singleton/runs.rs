@@ -103,6 +103,22 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         Self::enrol_if(enrol);
     }
 
+    /// Frees `length` chunks where they join their neighbours, and lets this thread's shard start afresh.
+    ///
+    /// # Safety
+    /// As for `give_locked`.
+    #[inline(never)]
+    unsafe fn give_front_locked(&self, first: NonNull<u8>, length: usize) {
+        let give = |pool: &mut Pool<A>| {
+            // SAFETY: the pool is ours.
+            unsafe { self.return_consumed(pool) };
+            // SAFETY: the caller's promise.
+            unsafe { pool.insert_run(first, length) };
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.free_or_defer(first, || length, give) };
+    }
+
     /// Like `realloc` to a larger size, by way of `Pool::plan_growth_in_own_block`.
     ///
     /// # Safety
@@ -144,6 +160,8 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         plan: impl FnOnce(&mut Pool<A>) -> Option<Relocation>,
     ) -> Option<NonNull<u8>> {
         let outcome = self.with(|pool| {
+            // SAFETY: the pool is ours.
+            unsafe { self.return_consumed(pool) };
             let relocation = plan(pool)?;
             Some(match relocation.bytes() {
                 // SAFETY: the caller's promise.
@@ -218,6 +236,15 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
         let first = unsafe { start.sub(length * stride - bytes) };
         // SAFETY: the caller's promise.
         unsafe { self.give_chunks(first, length, stride) }
+    }
+
+    #[inline]
+    unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize) {
+        // SAFETY: the caller's promise.
+        if !unsafe { self.give_front_to_shard(first, bytes) } {
+            // SAFETY: likewise.
+            unsafe { self.give_front_locked(first, self.length_for(bytes)) }
+        }
     }
 
     unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {

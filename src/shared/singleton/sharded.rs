@@ -36,6 +36,27 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
             .is_some_and(|shards| unsafe { shards.give(first, length, stride) })
     }
 
+    /// # Safety
+    /// As for `give_to_shard`, for a run of `bytes`.
+    #[inline(always)]
+    pub(super) unsafe fn give_front_to_shard(&self, first: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the same contract.
+        self.shards()
+            .is_some_and(|shards| unsafe { shards.give_front(first, bytes) })
+    }
+
+    /// Gives `pool` what this thread has consumed of stream buffers.
+    ///
+    /// # Safety
+    /// It is this one's.
+    #[inline(always)]
+    pub(super) unsafe fn return_consumed(&self, pool: &mut Pool<A>) {
+        if let Some(shards) = self.shards() {
+            // SAFETY: the caller's promise.
+            unsafe { shards.return_consumed(pool) };
+        }
+    }
+
     /// Gives `pool` every free chunk.
     ///
     /// # Safety

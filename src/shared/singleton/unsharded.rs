@@ -17,6 +17,14 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     }
 
     #[inline(always)]
+    pub(super) unsafe fn give_front_to_shard(&self, _: NonNull<u8>, _: usize) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn return_consumed(&self, _: &mut Pool<A>) {}
+
+    #[inline(always)]
     pub(super) unsafe fn close_shards(&self, _: &mut Pool<A>) {}
 
     #[inline(always)]
