@@ -72,8 +72,9 @@ unsafe impl UserAllocator for Blocks {
         unsafe { Mapped.discard(start, bytes) }
     }
 
+    /// Runs of many lengths can wait in a pool of two and a half times what is in use, or of 1 MiB.
     fn room_to_spare(&self, needed: usize, used: usize) -> usize {
-        let most = used.saturating_mul(5) / 2;
+        let most = (used.saturating_mul(5) / 2).max(1 << 20);
         most.min(self.0.allowed.load(Relaxed))
             .saturating_sub(needed)
     }

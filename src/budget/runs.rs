@@ -80,11 +80,15 @@ unsafe impl RunSource for Account<Memory> {
         self.memory().pool.own_pointer(chunk)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, layout: Layout) -> Granted {
-        self.paying(self.cost_of(layout.size()), || {
-            self.memory().pool.take(layout)
-        })
+        let pool = &self.memory().pool;
+        let (length, stride) = pool.length_and_stride(layout.size());
+        let take = || {
+            pool.take_chunks(length, stride, layout.align())
+                .ok_or(OutOfMemory::POOL)
+        };
+        Ok((self.paying(length * stride, take)?, length * stride))
     }
 
     #[inline]
@@ -101,9 +105,13 @@ unsafe impl RunSource for Account<Memory> {
 
     #[inline(never)]
     unsafe fn give_end(&self, start: NonNull<u8>, bytes: usize) {
-        // SAFETY: the same contract.
-        unsafe { self.memory().pool.give_end(start, bytes) };
-        self.refund(self.cost_of(bytes));
+        let pool = &self.memory().pool;
+        let (length, stride) = pool.length_and_stride(bytes);
+        // SAFETY: the run begins there.
+        let first = unsafe { start.sub(length * stride - bytes) };
+        // SAFETY: the caller's promise.
+        unsafe { pool.give_chunks(first, length, stride) };
+        self.refund(length * stride);
     }
 
     #[inline]

@@ -74,7 +74,14 @@ impl<A: UserAllocator> Pool<A> {
     pub(crate) fn add_room_to_spare(&mut self, spare: usize) -> usize {
         let (held, stride) = (self.chunks.holding(), self.alloc_size());
         let needed = held.chunks.saturating_sub(spare) * stride;
-        let room = self.source.room_to_spare(needed, self.stats().bytes_in_use);
+        let used = self.stats().bytes_in_use;
+        if spare > 0 && used > needed / 16 * 15 && self.growth().allows(2 * self.next_size(), held)
+        {
+            // Only the room to spare has kept the pool from growing, and it is now too full for its shards.
+            let _ = self.try_reserve((held.chunks - used / stride).saturating_add(1));
+            return 0;
+        }
+        let room = self.source.room_to_spare(needed, used);
         let chunks = (room / stride).saturating_sub(spare);
         let worthwhile = chunks > held.chunks / 32 && self.can_spare(chunks);
         let added = worthwhile && self.with_source().add_exact_block(chunks, 0).is_some();

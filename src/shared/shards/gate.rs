@@ -40,6 +40,11 @@ pub(super) struct Gate {
     opened_as: AtomicU8,
 }
 
+/// Keeps the branch that calls it out of the usual way.
+#[cold]
+#[inline(always)]
+fn rarely() {}
+
 impl Gate {
     /// Runs the owner's `action`, which does not unwind, unless the gate is closed.
     #[inline(always)]
@@ -56,6 +61,7 @@ impl Gate {
 
     #[inline(always)]
     fn is_open_after_fence(&self) -> bool {
+        rarely();
         fence(SeqCst);
         self.state.load(Relaxed) != CLOSED
     }

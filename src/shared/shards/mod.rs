@@ -31,7 +31,7 @@ mod thread_number;
 use core::cell::UnsafeCell;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{self, AtomicPtr, AtomicU32};
+use core::sync::atomic::{self, AtomicPtr, AtomicU32, AtomicUsize};
 
 use super::DefaultLock;
 use crate::fault::CHECKED;
@@ -71,6 +71,9 @@ struct Table {
 pub(super) struct Shards {
     /// Invariant: null, or from `SideTable::into_raw` and ours.
     table: AtomicPtr<Table>,
+    /// Invariant: 0, or once there is a table a number that no other pool has had. A thread that has
+    /// a shard has seen it, by way of the lock.
+    name: AtomicUsize,
     /// No shard with this number or a higher one has runs or is open. It is used under the lock.
     open_below: AtomicU32,
     pacing: Pacing,
@@ -95,6 +98,7 @@ impl Shards {
     pub(super) const fn new() -> Self {
         Self {
             table: AtomicPtr::new(ptr::null_mut()),
+            name: AtomicUsize::new(0),
             open_below: AtomicU32::new(0),
             pacing: Pacing::new(),
         }
@@ -112,10 +116,25 @@ impl Shards {
         unsafe { self.table()?.shards[number].load(Acquire).as_ref() }
     }
 
+    /// This thread's shard. The way through the table is three loads, each waiting for the last, so the
+    /// thread remembers where it led.
+    #[inline(always)]
+    fn own(&self) -> Option<&Shard> {
+        let name = self.name.load(Relaxed);
+        if let Some(shard) = thread_number::recall(name) {
+            // SAFETY: no other pool has had this name, so it is the shard that is remembered below. The
+            // thread forgets it before it gives up its number.
+            return Some(unsafe { shard.cast().as_ref() });
+        }
+        let shard = self.shard(thread_number::get())?;
+        thread_number::remember(name, NonNull::from(shard).cast());
+        Some(shard)
+    }
+
     /// Runs `action` on this thread's bins, if they are open. It takes no lock.
     #[inline(always)]
     fn with_own<R>(&self, action: impl FnOnce(&mut Bins) -> Option<R>) -> Option<R> {
-        let shard = self.shard(thread_number::get())?;
+        let shard = self.own()?;
         // SAFETY: the invariant on `bins`: this is its owner, inside the gate.
         shard
             .gate
@@ -278,6 +297,9 @@ impl Shards {
     #[cold]
     fn add_shard(&self, number: usize, source: &impl UserAllocator) -> Option<&Shard> {
         if self.table().is_none() && source.fixed_room().is_none() {
+            static NAMED: AtomicUsize = AtomicUsize::new(1);
+            let name = NAMED.fetch_update(Relaxed, Relaxed, |name| name.checked_add(1));
+            self.name.store(name.ok()?, Relaxed);
             // SAFETY: zeros are null pointers.
             self.table
                 .store(unsafe { SideTable::<Table>::zeroed() }?.into_raw(), Release);

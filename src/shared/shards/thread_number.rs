@@ -1,6 +1,7 @@
-//! A small number for each live thread, which it has in every pool.
+//! What a thread keeps: a small number, which it has in every pool, and the shard that it used last.
 
 use core::cell::Cell;
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -13,9 +14,13 @@ static TAKEN: [AtomicBool; COUNT] = [const { AtomicBool::new(false) }; COUNT];
 /// About how many are taken, which spares a thread that has none from searching at every call.
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 
+const FORGOTTEN: (usize, NonNull<()>) = (usize::MAX, NonNull::dangling());
+
 std::thread_local! {
     /// It has no destructor, so that reading it is one load.
     static NUMBER: Cell<usize> = const { Cell::new(0) };
+    /// The name of the pool that this thread used last, and its shard there. No pool has the first name.
+    static LAST: Cell<(usize, NonNull<()>)> = const { Cell::new(FORGOTTEN) };
     static GIVE_UP_AT_EXIT: GiveUp = const { GiveUp(Cell::new(0)) };
 }
 
@@ -26,6 +31,7 @@ impl Drop for GiveUp {
     fn drop(&mut self) {
         let number = self.0.get();
         let _ = NUMBER.try_with(|cell| cell.set(0));
+        remember(FORGOTTEN.0, FORGOTTEN.1);
         TAKEN[number].store(false, Release);
         IN_USE.fetch_sub(usize::from(number > 0), Relaxed);
     }
@@ -34,6 +40,18 @@ impl Drop for GiveUp {
 #[inline(always)]
 pub(super) fn get() -> usize {
     NUMBER.try_with(Cell::get).unwrap_or(0) % COUNT
+}
+
+/// What this thread last passed to `remember`, if that was for the pool called `name`.
+#[inline(always)]
+pub(super) fn recall(name: usize) -> Option<NonNull<()>> {
+    let (last, shard) = LAST.try_with(Cell::get).ok()?;
+    (last == name).then_some(shard)
+}
+
+#[inline(always)]
+pub(super) fn remember(name: usize, shard: NonNull<()>) {
+    let _ = LAST.try_with(|last| last.set((name, shard)));
 }
 
 /// Gives this thread the lowest free number, unless it has one or is exiting.

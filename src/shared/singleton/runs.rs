@@ -34,9 +34,16 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         chunks_for(bytes, self.alloc_size())
     }
 
+    /// Like `length_for`, with the size of a chunk.
+    #[inline(always)]
+    pub(crate) fn length_and_stride(&self, bytes: usize) -> (usize, usize) {
+        let stride = self.alloc_size();
+        (chunks_for(bytes, stride), stride)
+    }
+
     /// Takes `length` chunks at a multiple of `align`, a power of two.
     #[inline(always)]
-    pub(super) fn take_chunks(
+    pub(crate) fn take_chunks(
         &self,
         length: usize,
         stride: usize,
@@ -67,7 +74,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// # Safety
     /// They are chunks of this pool that are in use, and are not used again.
     #[inline(always)]
-    unsafe fn give_chunks(&self, first: NonNull<u8>, length: usize, stride: usize) {
+    pub(crate) unsafe fn give_chunks(&self, first: NonNull<u8>, length: usize, stride: usize) {
         // SAFETY: the same contract.
         if !unsafe { self.give_to_shard(first, length, stride) } {
             // SAFETY: likewise.
@@ -197,8 +204,7 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
 
     #[inline(always)]
     fn take(&self, layout: Layout) -> Granted {
-        let stride = self.alloc_size();
-        let length = chunks_for(layout.size(), stride);
+        let (length, stride) = self.length_and_stride(layout.size());
         let first = self.take_chunks(length, stride, layout.align());
         Ok((first.ok_or(OutOfMemory::POOL)?, length * stride))
     }
