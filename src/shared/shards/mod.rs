@@ -332,7 +332,7 @@ impl Shards {
         pool: &mut Pool<impl UserAllocator>,
         adds_blocks: bool,
     ) {
-        if self.pacing.note_shortage() {
+        if self.pacing.note_shortage(self.are_closed()) {
             // SAFETY: the same contract. Closing also weighs whether they have paid.
             unsafe { self.close(pool) };
             if adds_blocks {

@@ -69,10 +69,13 @@ impl Pacing {
     }
 
     /// Counts a request that only emptying a shard could serve, and says whether there have been many.
-    pub(super) fn note_shortage(&self) -> bool {
-        let shortages = (self.shortages.load(Relaxed) + 1) % MANY_SHORTAGES;
-        self.shortages.store(shortages, Relaxed);
-        shortages == 0
+    /// One for which all were `closed` counts for more, as the pause that follows hides others.
+    pub(super) fn note_shortage(&self, closed: bool) -> bool {
+        let shortages = self.shortages.load(Relaxed) + if closed { 4 } else { 1 };
+        let many = shortages >= MANY_SHORTAGES;
+        self.shortages
+            .store(if many { 0 } else { shortages }, Relaxed);
+        many
     }
 
     /// Has `add` add room to spare, given how much it has added so far. If it does, the shards may open.
