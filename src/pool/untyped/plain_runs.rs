@@ -101,12 +101,13 @@ impl<A: UserAllocator> Pool<A> {
         }
     }
 
-    /// Takes `length` chunks if that needs no search.
+    /// Takes a listed run of `length`, or one chunk if that needs no search. It cuts no longer run, since a
+    /// supply of every length would use up a small pool.
     #[cfg(segpool_shards)]
     #[inline]
     pub(crate) fn take_ready(&mut self, length: usize) -> Option<NonNull<u8>> {
-        (self.take_listed(length).or_else(|| self.cut(length)))
-            .or_else(|| (length == 1).then(|| self.searchable().pop_ready())?)
+        let single = |pool: &mut Self| pool.cut(1).or_else(|| pool.searchable().pop_ready());
+        (self.take_listed(length)).or_else(|| (length == 1).then(|| single(self))?)
     }
 
     /// `malloc_run_aligned`, in chunks.
