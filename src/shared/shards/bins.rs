@@ -17,7 +17,7 @@ pub(super) const LONGEST: usize = 64;
 const LEAST_ALLOWED: u32 = 128;
 const MOST_ALLOWED: u32 = 4096;
 
-/// A refill stops at this many chunks. It also at most doubles the runs that the thread may keep.
+/// A refill stops at this many chunks.
 const REFILL_CHUNKS: usize = 256;
 
 /// One request served, in `Bins::tally`.
@@ -30,6 +30,8 @@ pub(super) struct Bins {
     tally: u64,
     /// The runs that are here, and those that there is room for.
     allowed: u32,
+    /// The size of the last refill of single chunks, since the bins were emptied.
+    singles: usize,
     /// Whether the source may have written to chunks, for Valgrind.
     pub(super) filled: bool,
     pub(super) consumed: Consumed,
@@ -112,7 +114,12 @@ impl Bins {
     /// Follows a request for `length` that the pool had to serve. Takes more such runs, if it has them ready.
     pub(super) fn refill(&mut self, length: usize, pool: &mut Pool<impl UserAllocator>) {
         self.allow(1);
-        let batch = (REFILL_CHUNKS / length).min(self.allowed as usize);
+        let mut batch = REFILL_CHUNKS / length;
+        if length == 1 {
+            // These are cut afresh, so a thread gets many only once it has used up a few.
+            self.singles = (self.singles * 2).clamp(4, batch);
+            batch = self.singles;
+        }
         for _ in 0..batch {
             let Some(first) = (self.room() > 0).then(|| pool.take_ready(length)).flatten() else {
                 break;
@@ -135,6 +142,7 @@ impl Bins {
     /// Passes every run, with its length, to `give`.
     pub(super) fn empty(&mut self, stride: usize, mut give: impl FnMut(NonNull<u8>, usize)) {
         let count = self.allowed - self.room();
+        self.singles = 0;
         for length in 1..=LONGEST {
             while let Some(first) = self.pop(length, stride, 1) {
                 give(first, length);
