@@ -152,7 +152,7 @@ fn command_line() -> Command {
         .arg(trace)
         .after_help(
             "A trace has one event a line: `+N` allocates N bytes and takes the next id (0, 1, ...),\n\
-             `-I` frees id I, and `#` starts a comment. examples/traces has three, and\n\
+             `-I` frees id I, and `#` starts a comment. examples/traces has some, and\n\
              from_valgrind.py there makes one of your own program.",
         )
 }
