@@ -67,7 +67,7 @@ pub mod boost {
     pub use crate::storage::SimpleSegregatedStorage;
 }
 
-/// Owning pointers into pools, and a pool for nodes that own each other.
+/// Owning pointers into pools, and a pool for nodes that point to each other.
 pub mod boxes {
     pub use crate::shared::{SingletonBox, SingletonRef};
     pub use crate::typed::{MemoryPool, PoolBox, TypedPool};
