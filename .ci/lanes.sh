@@ -7,7 +7,7 @@ install_for() {
   (need_debian $(sed -n 's/^need_debian //p' "${scripts[@]}" | tr ' ' '\n' | sort -u)) &
   debian=$!
   cargo fetch -q
-  for compiler in use_oldest_rust use_unstable_rust; do
+  for compiler in use_oldest_rust use_cross_rust use_unstable_rust; do
     if grep -q $compiler "${scripts[@]}"; then ($compiler); fi
   done
   wait $debian

@@ -53,6 +53,12 @@ use_unstable_rust() {
   export RUSTC_BOOTSTRAP=1
 }
 
+# The newest compiler for which conda-forge has a built std for all of these.
+use_cross_rust() {
+  use_rust 1.93 rust=1.93.1 \
+    rust-std-{aarch64-{unknown-linux-gnu,linux-android,apple-darwin},x86_64-pc-windows-msvc}=1.93.1
+}
+
 # Prints this folder's manifest as a workspace of its own, without the dev-dependencies that only the
 # benchmark uses. Cargo would build them all for any test.
 lean_manifest() {
