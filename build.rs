@@ -73,6 +73,18 @@ fn main() {
         Path::new("examples/traces/git.trace").exists(),
     );
 
+    let is_among = |systems: &[&str]| systems.contains(&&*setting("TARGET_OS"));
+    declare(
+        "segpool_discards",
+        is_among(&["android", "linux", "macos", "windows"]) && !is_set("MIRI"),
+    );
+
+    // Whether a thread can sleep until a word changes. macOS has no public call for that before 14.4.
+    declare(
+        "segpool_futex",
+        is_among(&["android", "linux", "windows"]) && setting("TARGET_VENDOR") != "win7",
+    );
+
     // Not every target that calls itself unix has `pthread_atfork`.
     const FORKING: [&str; 9] = [
         "android",
@@ -85,5 +97,5 @@ fn main() {
         "openbsd",
         "solaris",
     ];
-    declare("segpool_fork", FORKING.contains(&&*setting("TARGET_OS")));
+    declare("segpool_fork", is_among(&FORKING));
 }

@@ -81,6 +81,12 @@ enter_lean_package() {
   cd "$view"
 }
 
+# test_under RUNNER TARGET OPTION...: the quick form of the tests, built for TARGET.
+test_under() {
+  SEGPOOL_FEW_CASES=1 cargo test --tests --no-fail-fast "${integrations[@]}" --config "target.$2.runner='$1'" \
+    --target "${@:2}" "${without_scale[@]}"
+}
+
 example_names() {
   local file
   for file in examples/*.rs examples/*/main.rs; do basename "${file%/main.rs}" .rs; done

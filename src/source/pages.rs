@@ -35,18 +35,62 @@ pub(crate) fn whole_pages(start: NonNull<u8>, bytes: usize) -> Option<(NonNull<u
     })
 }
 
-/// Gives the memory of whole pages back to the system, which only Linux is asked to take, and says
-/// whether it did. They stay mapped.
+/// Gives the memory of whole pages back to the system, and says whether it did. They stay readable and
+/// writable, and hold anything until they are written.
 ///
 /// # Safety
 /// They are the caller's, and their contents are not needed.
 #[cfg(feature = "alloc")]
 pub(crate) unsafe fn discard(_start: NonNull<u8>, _bytes: usize) -> bool {
-    #[cfg(all(target_os = "linux", not(miri)))]
-    // SAFETY: this changes nothing but their contents.
-    return unsafe { libc::madvise(_start.as_ptr().cast(), _bytes, libc::MADV_DONTNEED) } == 0;
-    #[cfg(not(all(target_os = "linux", not(miri))))]
+    #[cfg(all(segpool_discards, unix))]
+    {
+        #[cfg(not(target_os = "macos"))]
+        const ADVICE: libc::c_int = libc::MADV_DONTNEED;
+        // After any other advice, macOS goes on counting the pages against the process.
+        #[cfg(target_os = "macos")]
+        const ADVICE: libc::c_int = libc::MADV_FREE_REUSABLE;
+        // SAFETY: this changes nothing but their contents.
+        unsafe { libc::madvise(_start.as_ptr().cast(), _bytes, ADVICE) == 0 }
+    }
+    #[cfg(all(segpool_discards, windows))]
+    // SAFETY: the same contract.
+    return unsafe { windows::discard(_start.as_ptr().cast(), _bytes) };
+    #[cfg(not(segpool_discards))]
     false
+}
+
+#[cfg(all(segpool_discards, windows, feature = "alloc"))]
+mod windows {
+    use core::ffi::c_void;
+
+    const MEM_RESET: u32 = 0x8_0000;
+    const PAGE_READWRITE: u32 = 4;
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn VirtualAlloc(start: *mut c_void, bytes: usize, kind: u32, access: u32) -> *mut c_void;
+        fn VirtualUnlock(start: *mut c_void, bytes: usize) -> i32;
+        safe fn GetLastError() -> u32;
+        safe fn SetLastError(error: u32);
+    }
+
+    /// Resetting spares the pages the paging file, and unlocking pages that are not locked takes them out
+    /// of the working set. `DiscardVirtualMemory` is one call, but Wine 8 lacks it.
+    ///
+    /// # Safety
+    /// As for [`super::discard`].
+    pub(super) unsafe fn discard(start: *mut c_void, bytes: usize) -> bool {
+        // Such unlocking counts as failing, and a free often comes before the reading of an error.
+        let error = GetLastError();
+        // SAFETY: this changes nothing but their contents.
+        let reset = !unsafe { VirtualAlloc(start, bytes, MEM_RESET, PAGE_READWRITE) }.is_null();
+        if reset {
+            // SAFETY: it changes no contents.
+            unsafe { VirtualUnlock(start, bytes) };
+        }
+        SetLastError(error);
+        reset
+    }
 }
 
 /// Asks Linux not to back a block with transparent huge pages. It would otherwise, in time, fill in the

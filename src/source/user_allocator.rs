@@ -179,7 +179,8 @@ unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
 }
 
 /// The default block source: the global allocator. Without the `alloc` feature there is none, and
-/// it refuses every block. On Linux it [discards](UserAllocator::discard) pages with `madvise`.
+/// it refuses every block. It [discards](UserAllocator::discard) pages on Linux, Android, macOS and
+/// Windows.
 #[doc(alias = "default_user_allocator_new_delete")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Heap;

@@ -65,10 +65,11 @@ impl<A: UserAllocator> Pool<A> {
     /// free pages in the other blocks to [`UserAllocator::discard`]. Returns the bytes that were
     /// released or discarded.
     ///
-    /// On Linux, [`Heap`](crate::Heap) gives such pages back to the system, so a few survivors no longer keep a
-    /// whole block resident. They still count as held, and their chunks are handed out as before.
+    /// On Linux, Android, macOS and Windows, [`Heap`](crate::Heap) gives such pages back to the system, so a
+    /// few survivors no longer keep a whole block resident. They still count as held, and their chunks are
+    /// handed out as before.
     ///
-    /// The system would fill such pages in again to make transparent huge pages, so those are turned off
+    /// Linux would fill such pages in again to make transparent huge pages, so those are turned off
     /// for the block's memory, for good. A block smaller than a huge page may miss out on that. Pages
     /// that the system refuses, as under `mlockall`, are not counted.
     ///
@@ -81,7 +82,7 @@ impl<A: UserAllocator> Pool<A> {
     /// let mut pool = segpool::Pool::with_sizes(1 << 16, 100, 0);
     /// let survivor = pool.malloc().unwrap();
     /// assert!(!pool.release_memory());
-    /// # #[cfg(all(target_os = "linux", not(miri)))]
+    /// # #[cfg(segpool_discards)]
     /// assert!(pool.trim() >= 97 << 16);
     /// ```
     pub fn trim(&mut self) -> usize {

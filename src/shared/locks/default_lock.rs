@@ -3,17 +3,32 @@
 #[cfg(target_has_atomic = "8")]
 use lock_api::{GuardNoSend, RawMutex};
 
-#[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
+#[cfg(all(feature = "std", segpool_futex))]
 type Inner = super::futex_lock::FutexLock;
-#[cfg(all(feature = "std", not(any(target_os = "linux", target_os = "android"))))]
-type Inner = spin::mutex::SpinMutex<(), spin::Yield>;
+#[cfg(all(feature = "std", not(segpool_futex)))]
+type Inner = spin::mutex::SpinMutex<(), Nap>;
 #[cfg(all(not(feature = "std"), target_has_atomic = "8"))]
 type Inner = spin::mutex::SpinMutex<(), spin::Spin>;
 
+/// How to wait where nobody can wake a sleeper. std's `Mutex` could, but on macOS it allocates.
+#[cfg(all(feature = "std", not(segpool_futex)))]
+struct Nap;
+
+#[cfg(all(feature = "std", not(segpool_futex)))]
+impl spin::RelaxStrategy for Nap {
+    fn relax() {
+        // A browser's main thread may not sleep.
+        if !cfg!(all(target_family = "wasm", target_os = "unknown")) {
+            std::thread::sleep(core::time::Duration::from_micros(50));
+        }
+    }
+}
+
 /// A lock for threads that never allocates. It is not fair.
 ///
-/// With `std` on Linux and Android, a waiter sleeps after a short spin, so it does not starve a
-/// holder of lower priority. With `std` elsewhere it yields its time slice, and without it spins.
+/// With `std` a waiter sleeps after a short spin, so it does not starve a holder of lower priority. On
+/// Linux, Android and Windows the holder wakes it, and elsewhere it looks again every 50 µs or so.
+/// Without `std`, and on `wasm32-unknown-unknown`, it spins.
 ///
 /// An interrupt handler that waits for it waits for ever: use `CriticalSectionLock` there. On targets
 /// with no atomic swap it is not a [`Lock`](crate::Lock) at all.

@@ -2,7 +2,7 @@
 
 mod counting;
 mod model;
-#[cfg(all(target_os = "linux", not(miri)))]
+#[cfg(all(any(target_os = "linux", windows), not(miri)))]
 mod resident;
 mod waiting;
 

@@ -5,6 +5,31 @@ use std::collections::BTreeSet;
 use segpool::{Budget, RunBuf};
 
 use super::MIB;
+use crate::support::page_size;
+
+#[cfg(unix)]
+fn is_resident(page: usize) -> bool {
+    // An emulator answers for each of its host's pages.
+    let mut flags = vec![0u8; page_size() / 4096];
+    let start = std::ptr::without_provenance_mut(page);
+    // SAFETY: there is a byte for each page, and it fails if one is not mapped.
+    let mapped = unsafe { libc::mincore(start, page_size(), flags.as_mut_ptr()) == 0 };
+    mapped && flags.iter().any(|flags| flags & 1 == 1)
+}
+
+#[cfg(windows)]
+fn is_resident(page: usize) -> bool {
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn K32QueryWorkingSetEx(process: isize, entry: &mut [usize; 2], bytes: u32) -> i32;
+    }
+    let (this_process, mut entry) = (-1, [page, 0]);
+    let bytes = size_of_val(&entry) as u32;
+    // SAFETY: an entry is an address and a word for its flags.
+    let status = unsafe { K32QueryWorkingSetEx(this_process, &mut entry, bytes) };
+    assert_ne!(status, 0);
+    entry[1] & 1 == 1
+}
 
 /// Every page that a budget's buffers have lain in.
 struct Pages {
@@ -14,10 +39,8 @@ struct Pages {
 
 impl Pages {
     fn new() -> Self {
-        // SAFETY: it only reads a setting.
-        let size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         Self {
-            size,
+            size: page_size(),
             seen: BTreeSet::new(),
         }
     }
@@ -32,12 +55,8 @@ impl Pages {
     }
 
     fn resident(&self) -> usize {
-        let is_resident = |&&page: &&usize| {
-            let (start, mut flags) = (std::ptr::without_provenance_mut(page * self.size), 0u8);
-            // SAFETY: it writes one byte for one page, and fails if that is not mapped.
-            unsafe { libc::mincore(start, self.size, &mut flags) == 0 && flags & 1 == 1 }
-        };
-        self.seen.iter().filter(is_resident).count() * self.size
+        let starts = self.seen.iter().map(|page| page * self.size);
+        starts.filter(|&start| is_resident(start)).count() * self.size
     }
 }
 
@@ -63,7 +82,7 @@ fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
             survivors.push(survivor);
         }
     }
-    assert!(pages.seen.len() * pages.size > 48 * MIB);
+    assert!(pages.seen.len() * pages.size > 48 * MIB && pages.resident() > 0);
     let shared = survivors.len() * pages.size;
     budget.set_limit(MIB);
     assert!(pages.resident() <= MIB * 3 / 2 + 2 * shared);

@@ -65,6 +65,42 @@ fn waiting_threads_fall_asleep() {
     assert!(slept && !lock.try_lock());
 }
 
+/// A waiter that spins or yields uses up processor time, which Windows counts in steps of 100 ns.
+#[test]
+#[cfg(all(windows, not(miri)))]
+fn waiting_threads_fall_asleep() {
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        safe fn GetThreadTimes(
+            thread: isize,
+            created: &mut u64,
+            ended: &mut u64,
+            kernel: &mut u64,
+            user: &mut u64,
+        ) -> i32;
+    }
+    let time_used = || {
+        let (this_thread, mut kernel, mut user) = (-2, 0, 0);
+        let status = GetThreadTimes(this_thread, &mut 0, &mut 0, &mut kernel, &mut user);
+        assert_ne!(status, 0);
+        kernel + user
+    };
+    let (lock, taken) = (DefaultLock::INIT, std::sync::Barrier::new(2));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            lock.lock();
+            taken.wait();
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            // SAFETY: this thread locked it.
+            unsafe { lock.unlock() };
+        });
+        taken.wait();
+        let before = time_used();
+        lock.lock();
+        assert!(time_used() - before < 400_000);
+    });
+}
+
 #[cfg(feature = "critical-section")]
 mod critical_sections {
     use std::panic::{AssertUnwindSafe, catch_unwind};
