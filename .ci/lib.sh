@@ -81,10 +81,12 @@ enter_lean_package() {
   cd "$view"
 }
 
-# test_under RUNNER TARGET OPTION...: the quick form of the tests, built for TARGET.
+# test_under RUNNER TARGET OPTION...: the quick form of the tests, built for TARGET with the checks off.
+# It leaves out the long ones, and those that `also_skip` names.
 test_under() {
-  SEGPOOL_FEW_CASES=1 cargo test --tests --no-fail-fast "${integrations[@]}" --config "target.$2.runner='$1'" \
-    --target "${@:2}" "${without_scale[@]}"
+  local skipped=(scale million repeated_passes ${also_skip:-})
+  SEGPOOL_FEW_CASES=1 SEGPOOL_SHORT_LOOPS=1 cargo test --tests --no-fail-fast "${integrations[@]}" "${unchecked[@]}" \
+    --config "target.$2.runner='$1'" --target "${@:2}" -- "${skipped[@]/#/--skip=}"
 }
 
 example_names() {

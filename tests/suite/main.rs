@@ -4,6 +4,9 @@
 mod model;
 #[path = "../../examples/support/random.rs"]
 mod random;
+#[cfg(not(miri))]
+#[path = "../whole_process/this_program.rs"]
+mod this_program;
 
 #[cfg(feature = "allocator-api2")]
 mod aliasing;

@@ -11,9 +11,15 @@ use segpool::{Heap, Pool, PoolConfig, UserAllocator};
 use crate::model::Decode;
 use crate::model::source::{Event, Placement, Source};
 
-/// `full`, or a sliver of it under Miri.
+/// `full`, or a sliver of it under Miri. In a build for an emulator, a large count is a tenth.
 pub const fn scaled(full: usize) -> usize {
-    if cfg!(miri) { full.isqrt() } else { full }
+    if cfg!(miri) {
+        full.isqrt()
+    } else if option_env!("SEGPOOL_SHORT_LOOPS").is_some() && full >= 1000 {
+        full / 10
+    } else {
+        full
+    }
 }
 
 /// How many random programs to try: an eighth where CI says that each is slow.

@@ -1,7 +1,7 @@
 //! Running a test's body in a process of its own.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use crate::heap::Heap;
 
@@ -57,7 +57,7 @@ pub fn in_children(heaps: &[Heap], body: impl FnOnce()) -> impl Iterator<Item = 
         std::process::exit(0);
     }
     heaps.iter().map(|&heap| {
-        let output = Command::new(std::env::current_exe().unwrap())
+        let output = crate::this_program::this_program(&[])
             .args([
                 std::thread::current().name().unwrap(),
                 "--exact",

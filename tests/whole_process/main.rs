@@ -16,3 +16,5 @@ mod heap;
 mod planted_bugs;
 #[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
 mod resident_scale;
+#[cfg(not(miri))]
+mod this_program;

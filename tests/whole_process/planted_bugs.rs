@@ -3,7 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::hint::black_box;
-use std::process::{Command, Output};
+use std::process::Output;
 use std::ptr::NonNull;
 
 use segpool::{
@@ -153,20 +153,8 @@ fn child() {
 
 /// Whether the child succeeded, and what it said.
 fn run(wrapper: &[&str], plant: &str) -> (Output, String) {
-    let program = std::env::current_exe().unwrap();
-    let words = [
-        wrapper,
-        &[
-            program.to_str().unwrap(),
-            "planted_bugs::child",
-            "--exact",
-            "--ignored",
-            "--nocapture",
-        ],
-    ]
-    .concat();
-    let output = Command::new(words[0])
-        .args(&words[1..])
+    let output = crate::this_program::this_program(wrapper)
+        .args(["planted_bugs::child", "--exact", "--ignored", "--nocapture"])
         .env("PLANT", plant)
         .env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0")
         .output()

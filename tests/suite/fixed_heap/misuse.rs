@@ -2,7 +2,6 @@
 #![cfg(all(not(miri), any(debug_assertions, feature = "checked", segpool_asan)))]
 
 use std::alloc::GlobalAlloc;
-use std::process::Command;
 
 use segpool::{Buffer, OwnedTwoLevelAllocator};
 
@@ -56,7 +55,7 @@ fn child() {
 
 /// What the child said, if it failed.
 fn complaint(plant: &str) -> Option<String> {
-    let output = Command::new(std::env::current_exe().unwrap())
+    let output = crate::this_program::this_program(&[])
         .args([
             "fixed_heap::misuse::child",
             "--exact",

@@ -4,7 +4,7 @@
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::process::{self, Command};
+use std::process;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Mutex;
@@ -30,7 +30,7 @@ fn exits_cleanly(case: impl FnOnce()) {
         });
         return case();
     }
-    let output = Command::new(std::env::current_exe().unwrap())
+    let output = crate::this_program::this_program(&[])
         .args([std::thread::current().name().unwrap(), "--exact"])
         .arg("--nocapture")
         .env("SEGPOOL_CHILD", "1")
