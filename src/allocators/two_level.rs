@@ -61,9 +61,9 @@ impl TwoLevelAllocator {
         TwoLevelHeap::release_memory()
     }
 
-    /// Like [`release_memory`](Self::release_memory), and on Linux it also gives the whole free
-    /// pages of the other blocks to the system. Returns the bytes released or discarded, at the
-    /// cost of [`Pool::trim`](crate::Pool::trim). With glibc it ends with `malloc_trim`, whose gains
+    /// Like [`release_memory`](Self::release_memory), and it also gives the whole free pages of the
+    /// other blocks to the system, where [`Heap`](crate::Heap) can. Returns the bytes released or discarded,
+    /// at the cost of [`Pool::trim`](crate::Pool::trim). With glibc it ends with `malloc_trim`, whose gains
     /// it does not count.
     pub fn trim(&self) -> usize {
         TwoLevelHeap::trim()

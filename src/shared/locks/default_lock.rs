@@ -70,6 +70,9 @@ unsafe impl RawMutex for DefaultLock {
     }
 }
 
+// On every target alike: the `UnsafeCell` in spin's lock holds nothing.
+impl core::panic::RefUnwindSafe for DefaultLock {}
+
 impl core::fmt::Debug for DefaultLock {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         f.debug_struct("DefaultLock").finish_non_exhaustive()
