@@ -85,7 +85,7 @@ enter_lean_package() {
 # It leaves out the long ones, and those that `also_skip` names.
 test_under() {
   local skipped=(scale million repeated_passes ${also_skip:-})
-  SEGPOOL_FEW_CASES=1 SEGPOOL_SHORT_LOOPS=1 cargo test --tests --no-fail-fast "${integrations[@]}" "${unchecked[@]}" \
+  SEGPOOL_FEW_CASES=1 SEGPOOL_EMULATED=1 cargo test --tests --no-fail-fast "${integrations[@]}" "${unchecked[@]}" \
     --config "target.$2.runner='$1'" --target "${@:2}" -- "${skipped[@]/#/--skip=}"
 }
 

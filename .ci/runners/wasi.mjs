@@ -8,9 +8,9 @@ const [program, ...options] = process.argv.slice(2);
 const module = new WebAssembly.Module(readFileSync(program));
 const log = `${program}.log`;
 
-// std names these, and Debian's wasi-libc is too old to have them.
+// std names the pthread calls, and Debian's wasi-libc is too old to have them.
 const lacking = () => { throw new Error("operation not supported"); };
-const env = { pthread_create: lacking, pthread_detach: lacking, pthread_join: lacking };
+const env = new Proxy({}, { get: (_, name) => (name.startsWith("pthread_") ? lacking : undefined) });
 
 function run(...args) {
   const file = openSync(log, "w");

@@ -52,10 +52,16 @@ unsafe impl UserAllocator for Mapped {
         #[cfg(all(target_os = "linux", not(miri)))]
         if is_mapped(layout) {
             let (start, size) = (block.as_ptr().cast(), layout.size());
+            // A shorter block has to stay where it is. Given leave to move it, QEMU does.
+            let flags = if new_size > size {
+                libc::MREMAP_MAYMOVE
+            } else {
+                0
+            };
             // SAFETY: the caller's promise.
-            return granted(unsafe { libc::mremap(start, size, new_size, libc::MREMAP_MAYMOVE) });
+            return granted(unsafe { libc::mremap(start, size, new_size, flags) });
         }
-        // A shorter block has to stay where it is, and a copy is best made outside the pool's lock.
+        // The heap might move a shorter block, and a copy is best made outside the pool's lock.
         let _ = (block, layout, new_size);
         None
     }

@@ -15,7 +15,7 @@ use crate::model::source::{Event, Placement, Source};
 pub const fn scaled(full: usize) -> usize {
     if cfg!(miri) {
         full.isqrt()
-    } else if option_env!("SEGPOOL_SHORT_LOOPS").is_some() && full >= 1000 {
+    } else if option_env!("SEGPOOL_EMULATED").is_some() && full >= 1000 {
         full / 10
     } else {
         full

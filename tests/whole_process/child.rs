@@ -38,7 +38,9 @@ impl Ending {
 
 /// The harness allocates between starting a test and sleeping, and the body may exhaust the heap.
 fn wait_for_the_harness() {
-    let main_thread = || std::fs::read_to_string("/proc/self/stat").unwrap();
+    // QEMU makes up `/proc/self/stat`.
+    let path = format!("/proc/self/task/{}/stat", std::process::id());
+    let main_thread = || std::fs::read_to_string(&path).unwrap();
     // SAFETY: it has no preconditions.
     while unsafe { libc::gettid() } as u32 != std::process::id() && !main_thread().contains(") S ")
     {

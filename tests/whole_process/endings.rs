@@ -41,8 +41,8 @@ fn limit_the_process() {
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }, 0);
 }
 
-/// ASan's own allocator cannot live under a limit on the process.
-const LIMITABLE: &[Heap] = if cfg!(segpool_asan) {
+/// ASan's own allocator cannot live under a limit on the process, and QEMU ignores one.
+const LIMITABLE: &[Heap] = if cfg!(segpool_asan) || option_env!("SEGPOOL_EMULATED").is_some() {
     &[Heap::Fixed, Heap::Owned]
 } else {
     &ALL
