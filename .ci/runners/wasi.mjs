@@ -30,9 +30,9 @@ function run(...args) {
 function outcome({ passed, stack, said }) {
   if (passed) return said.includes(" 1 passed") ? "passed" : "ignored";
   if (/not supported/i.test(said + stack)) return "need threads or processes";
-  // The harness has a `catch_unwind` of its own, outside this frame.
-  const inTheTest = stack.split("__rust_begin_short_backtrace").slice(0, -1).join();
-  return said.includes("panicked at") && inTheTest.includes("catch_unwind") ? "need unwinding" : "failed";
+  // The harness and quickcheck catch panics too, but those are failures.
+  const catcher = stack.match(/rust_start_panic[^]*?5panic12catch_unwind.*\n(.*)/)?.[1];
+  return catcher && !/run_test|quickcheck/.test(catcher) ? "need unwinding" : "failed";
 }
 
 const listing = run("--list", ...options);

@@ -128,6 +128,10 @@ pub fn panic_text<R>(action: impl FnOnce() -> R) -> String {
 pub fn alone(test: impl FnOnce() + Send + 'static) {
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = TURN.lock();
+    // WASI has no threads, but there each test has an instance to itself.
+    if cfg!(target_os = "wasi") {
+        return test();
+    }
     std::thread::spawn(test).join().unwrap();
 }
 
