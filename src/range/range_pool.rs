@@ -302,8 +302,8 @@ impl RangePool {
         self.units.reset();
     }
 
-    /// The free ranges, lowest first, each as long as it can be. O(log capacity) for each, and a
-    /// pass over the lists to cross 16,384 or more taken units.
+    /// The free ranges, lowest first, each as long as it can be. O(log capacity) for each and for
+    /// each listed range in it, and a pass over the lists to cross 16,384 or more taken units.
     ///
     /// ```
     /// let mut pool = segpool::RangePool::new(100);

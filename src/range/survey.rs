@@ -98,8 +98,19 @@ impl Survey<'_> {
     }
 
     /// The gap that has `free`.
-    pub(super) fn gap_around(self, free: Range<usize>) -> Range<usize> {
+    fn gap_around(self, free: Range<usize>) -> Range<usize> {
         self.gap_start(free.start)..self.gap_end(free.end)
+    }
+
+    /// The part of that gap within `LONGEST` units of `free`. O(1), where the whole gap may be made
+    /// of thousands of listed ranges.
+    pub(super) fn gap_near(self, free: Range<usize>) -> Range<usize> {
+        let low = free.start.saturating_sub(LONGEST);
+        let high = self.capacity.min(free.end + LONGEST);
+        // One unit of `free` keeps each stretch from being empty.
+        let below = self.taken.last(low..free.start + 1);
+        let above = self.taken.first(true, free.end - 1..high);
+        below.map_or(low, |unit| unit + 1)..above.unwrap_or(high)
     }
 
     /// Whether the listed range at `start` is the lowest in its gap. It lets each gap be measured

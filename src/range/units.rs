@@ -214,7 +214,7 @@ impl Units {
             return self.space.insert(range);
         }
         if self.recent.covers(range.len()) {
-            let gap = self.survey().gap_around(range.clone());
+            let gap = self.survey().gap_near(range.clone());
             if self.withdraw(gap.start..range.start) {
                 range.start = gap.start;
             }

@@ -69,6 +69,28 @@ fn wrong_calls_on_a_huge_range() {
 }
 
 #[test]
+fn frees_in_a_crowded_pool_beside_a_gap_of_many_listed_ranges() {
+    const CAPACITY: usize = 1 << 26;
+    let mut pool = RangePool::new(CAPACITY);
+    // Neighbours stay apart on the lists only if they are freed while there is room.
+    let roomy = CAPACITY / 2..CAPACITY;
+    pool.claim(0..roomy.start).unwrap();
+    let mut end = 1;
+    for len in (2..=1000).flat_map(|len| [len; 4]) {
+        pool.free(end..end + len).unwrap();
+        end += len;
+    }
+    pool.claim(roomy).unwrap();
+    for start in [0, end] {
+        for _ in 0..50_000 {
+            pool.free(start..start + 1).unwrap();
+            assert_eq!(pool.allocate(1), Some(start..start + 1));
+        }
+    }
+    assert_eq!(pool.longest_free_range(), Some(1..end));
+}
+
+#[test]
 fn a_huge_range_resized_in_small_steps() {
     let mut pool = RangePool::new(1 << 25);
     let mut range = pool.allocate(1 << 24).unwrap();
