@@ -21,6 +21,10 @@ pub(super) fn is_global<T>(identity: &T) -> bool {
     const REQUEST: Layout = Layout::new::<Request>();
     const { assert!(REQUEST.align() == PROBE_ALIGN) };
 
+    // A wrapper has changed a probe's alignment, and it has been refused like any other request.
+    if note_arrival(identity) {
+        return false;
+    }
     // The compiler may assume that the global allocator touches no thread-local, so it must not see the call.
     let send: fn() = core::hint::black_box(|| {
         // SAFETY: the size is not 0.

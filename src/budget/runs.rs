@@ -5,8 +5,8 @@ use core::ptr::NonNull;
 
 use super::accounts::Account;
 use super::memory::{Memory, SMALLEST_BLOCK};
-use crate::OutOfMemory;
 use crate::shared::{Granted, RunSource};
+use crate::{OutOfMemory, Pool};
 
 /// A run that grows to this many bytes is best in a block of its own, which grows without a copy.
 const LARGE: usize = 256 << 10;
@@ -40,15 +40,10 @@ impl Account<Memory> {
 
     /// Follows the shortening of a run from `bytes` to `kept`. If every such run held on to a large block,
     /// the blocks' bookkeeping alone would in time pass the limit.
-    ///
-    /// # Safety
-    /// `first` is a run of the caller's for `kept` bytes.
-    unsafe fn fit_block(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
-        let (memory, pool) = (self.memory(), &self.memory().pool);
-        let worthwhile = bytes >= SMALLEST_BLOCK && kept <= bytes / 2 && memory.holds_too_much();
-        if worthwhile && !pool.is_held_here() {
-            // SAFETY: the caller's promise. The source is ours: it does not unwind, or move a shorter block.
-            pool.with(|pool| unsafe { pool.shrink_block_to(first, kept / self.stride()) });
+    fn note_cut(&self, bytes: usize, kept: usize) {
+        let pool = &self.memory().pool;
+        if bytes >= SMALLEST_BLOCK && kept <= bytes / 2 && !pool.is_held_here() {
+            pool.with(Pool::expect_cuts);
         }
     }
 
@@ -124,8 +119,7 @@ unsafe impl RunSource for Account<Memory> {
     unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
         // SAFETY: the same contract.
         unsafe { self.memory().pool.shorten(first, bytes, kept) };
-        // SAFETY: what is kept is the caller's run.
-        unsafe { self.fit_block(first, bytes, kept) };
+        self.note_cut(bytes, kept);
         self.refund(bytes - kept);
     }
 
@@ -145,8 +139,7 @@ unsafe impl RunSource for Account<Memory> {
         let dropped = old.saturating_sub(cost);
         self.keep_residency(if moved == first { dropped } else { old });
         if dropped > 0 {
-            // SAFETY: it is the caller's run.
-            unsafe { self.fit_block(moved, old, cost) };
+            self.note_cut(old, cost);
             self.release(dropped);
         }
         Ok((moved, capacity))

@@ -2,5 +2,6 @@
 
 pub(super) use std::sync::atomic::AtomicUsize;
 pub(super) use std::sync::{Mutex, MutexGuard};
+pub(super) use std::thread_local;
 
 pub(super) use crate::OutOfMemory;

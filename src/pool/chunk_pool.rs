@@ -197,14 +197,14 @@ impl<A: UserAllocator> WithSource<'_, A> {
         Some(self.pool.add_block(block, taken))
     }
 
-    /// Has the source resize the block at `start` to `new_chunks`, all in use, whatever the limits. Returns
+    /// Has the source grow the block at `start` to `new_chunks`, all in use, whatever the limits. Returns
     /// where it then is. `None` leaves it as it was.
     ///
     /// # Safety
-    /// It has `chunks` chunks, which are one run of the caller's. On success they are used
+    /// It has `chunks` chunks, which are fewer and are one run of the caller's. On success they are used
     /// only through the result. The source does not unwind.
     #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-    pub(super) unsafe fn resize_full_block(
+    pub(super) unsafe fn grow_full_block(
         &mut self,
         start: NonNull<u8>,
         chunks: usize,
@@ -213,11 +213,11 @@ impl<A: UserAllocator> WithSource<'_, A> {
         let stride = self.pool.alloc_size();
         // SAFETY: the pool only sets bits for them, and they are taken again below.
         unsafe { self.pool.insert_run(start, chunks) };
-        let old = self
+        let block = self
             .pool
             .remove_empty_block(start.addr().get())
-            .expect("an empty block")
-            .layout();
+            .expect("an empty block");
+        let (old, start) = (block.layout(), block.into_start());
         self.pool.growth.note_returned(old.size());
         shadow::reveal(start, chunks * stride);
         let resized = crate::block::block_layout(new_chunks, stride, old.align()).and_then(|new| {
@@ -234,7 +234,7 @@ impl<A: UserAllocator> WithSource<'_, A> {
         self.pool.growth.note_taken(&block);
         self.pool.add_block(block, length);
         // To Valgrind, handing them out has made them unwritten.
-        shadow::reveal(first, chunks.min(length) * stride);
+        shadow::reveal(first, chunks * stride);
         resized.map(|_| first)
     }
 

@@ -105,7 +105,9 @@ pub(crate) fn forgo_huge_pages(_block: NonNull<u8>, _bytes: usize) {
         // A huge page is what one page of 8-byte table entries maps.
         let huge = page_size().saturating_mul(page_size() / 8);
         let crosses = _block.addr().get().wrapping_neg() % huge < _bytes;
-        if let Some((start, bytes)) = whole_pages(_block, _bytes).filter(|_| crosses) {
+        // It takes in the last page too, as a mapping that has been split cannot be resized.
+        let pages = whole_pages(_block, _bytes.saturating_add(page_size() - 1));
+        if let Some((start, bytes)) = pages.filter(|_| crosses) {
             // SAFETY: it changes no contents. It fails if the kernel has no such pages, which is as good.
             unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_NOHUGEPAGE) };
         }

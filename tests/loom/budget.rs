@@ -17,6 +17,7 @@ type Account = Arc<accounts::Account<()>>;
 mod sync {
     pub use loom::sync::atomic::AtomicUsize;
     pub use loom::sync::{Mutex, MutexGuard};
+    pub use loom::thread_local;
 
     #[derive(Clone, Copy, Debug)]
     pub struct OutOfMemory;

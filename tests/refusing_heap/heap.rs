@@ -12,6 +12,8 @@ thread_local! {
     pub static LARGEST: Cell<usize> = const { Cell::new(1 << 31) };
     /// The bytes that may still be taken. A free adds to it.
     pub static BUDGET: Cell<usize> = const { Cell::new(usize::MAX / 2) };
+    /// It runs inside the next request, as an out-of-memory handler would.
+    pub static HANDLER: Cell<Option<fn()>> = const { Cell::new(None) };
 }
 
 struct Counting;
@@ -19,6 +21,7 @@ struct Counting;
 // SAFETY: forwards to `System`, or refuses.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HANDLER.take().into_iter().for_each(|handler| handler());
         let number = REQUESTS.replace(REQUESTS.get() + 1);
         if number >= REFUSE_FROM.get() || layout.size() > LARGEST.get().min(BUDGET.get()) {
             return std::ptr::null_mut();

@@ -3,6 +3,7 @@
 #[path = "../../examples/support/random.rs"]
 mod random;
 
+mod budget;
 mod containers;
 mod heap;
 mod ranges;

@@ -6,7 +6,7 @@ mod waiting;
 use core::iter::successors;
 use std::sync::Arc;
 
-use super::sync::{Mutex, OutOfMemory};
+use super::sync::{AtomicUsize, Mutex, OutOfMemory};
 use counter::Counter;
 use waiting::Lines;
 pub(super) use waiting::Ticket;
@@ -15,6 +15,8 @@ pub(super) use waiting::Ticket;
 struct Tree<M> {
     memory: M,
     lines: Mutex<Lines<M>>,
+    /// 1 if a free could not wait for that lock, and so every line is to be served.
+    missed: AtomicUsize,
 }
 
 /// One budget. Amounts are whole chunks, and so even. It is `pub` only so that a sealed trait can name it.
@@ -39,7 +41,11 @@ impl<M> Account<M> {
             _apart: [0; 7],
             prepaid: None,
             parent: None,
-            tree: Arc::new(Tree { memory, lines }),
+            tree: Arc::new(Tree {
+                memory,
+                lines,
+                missed: AtomicUsize::new(0),
+            }),
         })
     }
 

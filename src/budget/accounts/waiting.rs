@@ -5,14 +5,23 @@
 //! that its own account holds back is in nobody else's way. Whoever frees memory does this work for the
 //! waiters, and wakes only those that are done.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::fence;
 use core::task::{Poll, Waker};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError};
 use std::vec::Vec;
 
-use super::super::sync::{MutexGuard, OutOfMemory};
+use super::super::sync::{MutexGuard, OutOfMemory, thread_local};
 use super::Account;
+
+thread_local! {
+    /// The lines allocate under their lock, so an out-of-memory handler may run there and drop a buffer.
+    /// That free must not wait.
+    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no such form")]
+    static HOLDS_LINES: Cell<bool> = Cell::new(false);
+}
 
 /// Names a waiter. Lower tickets are served first.
 pub(in super::super) type Ticket = u64;
@@ -118,22 +127,61 @@ impl<M> Waiter<M> {
 impl<M> Account<M> {
     /// Runs `action` under the tree's lock, and then wakes whom it has served.
     fn with_lines<R>(&self, action: impl FnOnce(&mut Lines<M>) -> R) -> R {
-        let mut lines: MutexGuard<'_, _> = self
+        let lines = self
             .tree
             .lines
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
+        let result = Self::while_holding(lines, action);
+        self.serve_missed();
+        result
+    }
+
+    fn while_holding<R>(
+        mut lines: MutexGuard<'_, Lines<M>>,
+        action: impl FnOnce(&mut Lines<M>) -> R,
+    ) -> R {
+        let outer = HOLDS_LINES.try_with(|holds| holds.replace(true));
         let result = action(&mut lines);
+        let _ = HOLDS_LINES.try_with(|holds| holds.set(outer.unwrap_or(false)));
         let due = core::mem::take(&mut lines.due);
         drop(lines);
         drop(due);
         result
     }
 
+    /// Serves every line if a free has had to leave that, unless the lock's holder is going to.
+    fn serve_missed(&self) {
+        // The two fences order a free's flag and its try against a holder's unlocking and its look.
+        fence(SeqCst);
+        while self.tree.missed.load(Relaxed) != 0 {
+            let Ok(lines) = self.tree.lines.try_lock() else {
+                return;
+            };
+            drop(Self::while_holding(lines, |lines| {
+                self.tree.missed.swap(0, Acquire);
+                let accounts = Vec::from_iter(
+                    lines
+                        .waiters
+                        .values()
+                        .map(|waiter| Arc::clone(&waiter.account)),
+                );
+                accounts.iter().for_each(|account| lines.serve(account));
+                accounts
+            }));
+            fence(SeqCst);
+        }
+    }
+
     #[cold]
     #[inline(never)]
     pub(super) fn serve_waiters(&self) {
-        self.with_lines(|lines| lines.serve(self));
+        if HOLDS_LINES.try_with(Cell::get) == Ok(true) {
+            self.tree.missed.store(1, Release);
+            self.serve_missed();
+        } else {
+            self.with_lines(|lines| lines.serve(self));
+        }
     }
 
     /// The refusal of `bytes`, if some limit in the chain is too low for them whatever is freed.

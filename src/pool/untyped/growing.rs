@@ -32,6 +32,11 @@ impl<A: UserAllocator> Pool<A> {
             .then(|| self.with_source().add_exact_block(chunks, length))?
     }
 
+    /// The chunks for the block of a long run; see `expect_cuts`.
+    pub(super) fn with_room_for_cuts(&self, length: usize) -> usize {
+        length.saturating_add(usize::from(self.expects_cuts) * (length / 8))
+    }
+
     /// Ends what earlier long runs have taught the pool about how to grow.
     pub(super) fn forget_long_runs(&mut self) {
         (self.long_blocks, self.squeezes, self.crowded) = (0, 0, false);
@@ -133,6 +138,7 @@ impl<A: UserAllocator> Pool<A> {
     ) -> Option<NonNull<u8>> {
         let long = least > self.growth().next_size();
         if long {
+            wanted = wanted.max(self.with_room_for_cuts(length));
             let most = self.chunks.capacity().min(self.growth().doubling_cap());
             // A block that is mostly slack is mostly never touched, so those may grow more quickly.
             let runs = match least / 2 >= length {

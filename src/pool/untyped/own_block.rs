@@ -1,4 +1,4 @@
-//! A large run that is resized with its block, for a source that can resize a block without a copy.
+//! A large run that grows with its block, for a source that can resize a block without a copy.
 
 use core::ptr::NonNull;
 
@@ -28,13 +28,14 @@ impl<A: UserAllocator> Pool<A> {
             .filter(|whole| (length..new_length).contains(whole))
         {
             // SAFETY: likewise.
-            if let Some(grown) = unsafe { self.resize_own_block(from, length, whole, new_length) } {
+            if let Some(grown) = unsafe { self.grow_own_block(from, length, whole, new_length) } {
                 return Some(Relocation::in_place(grown));
             }
         }
         let to = self.take_free_chunks(new_length, 1).or_else(|| {
             self.release_empty_blocks(0);
-            self.with_source().add_exact_block(new_length, new_length)
+            let chunks = self.with_room_for_cuts(new_length);
+            self.with_source().add_exact_block(chunks, new_length)
         })?;
         Some(Relocation {
             from,
@@ -44,16 +45,11 @@ impl<A: UserAllocator> Pool<A> {
         })
     }
 
-    /// Cuts the block down to the run at `first`, if that starts it and is all that it has in use.
-    ///
-    /// # Safety
-    /// As for `plan_growth_in_own_block`. The source does not move a block in order to shrink it.
-    pub(crate) unsafe fn shrink_block_to(&mut self, first: NonNull<u8>, length: usize) {
-        let from = self.chunks.own_pointer(first);
-        if let Some(whole) = self.block_at(from).filter(|&whole| whole > length) {
-            // SAFETY: the same contract, and the run stays where it is.
-            unsafe { self.resize_own_block(from, length, whole, length) };
-        }
+    /// Gives each new block for a long run an eighth more from now on. It is for a pool whose long runs are
+    /// cut short, and whose source charges nothing for untouched pages. What is kept of many such runs then
+    /// lies side by side, where each would have held on to a block.
+    pub(crate) fn expect_cuts(&mut self) {
+        self.expects_cuts = true;
     }
 
     /// The number of chunks in the block that starts at `first`.
@@ -66,7 +62,7 @@ impl<A: UserAllocator> Pool<A> {
     ///
     /// # Safety
     /// As for `plan_growth_in_own_block`, and the run starts a block of `whole` chunks.
-    unsafe fn resize_own_block(
+    unsafe fn grow_own_block(
         &mut self,
         first: NonNull<u8>,
         length: usize,
@@ -76,10 +72,7 @@ impl<A: UserAllocator> Pool<A> {
         // SAFETY: the same contract.
         unsafe { self.resize_chunks(first, length, whole) }.then_some(())?;
         // SAFETY: the run is now the whole block.
-        let resized = unsafe {
-            self.with_source()
-                .resize_full_block(first, whole, new_length)
-        };
+        let resized = unsafe { self.with_source().grow_full_block(first, whole, new_length) };
         if resized.is_none() {
             // SAFETY: the run is as it was, and what it has just taken is not needed.
             unsafe { self.resize_chunks(first, whole, length) };

@@ -337,7 +337,9 @@ impl Shards {
             unsafe { self.close(pool) };
             if adds_blocks {
                 self.pacing
-                    .add_headroom(|spare| pool.add_room_to_spare(spare));
+                    .add_headroom(pool.chunk_pool().capacity(), |spare| {
+                        pool.add_room_to_spare(spare)
+                    });
             }
         }
     }

@@ -27,6 +27,8 @@ pub(super) struct Pacing {
     shortages: AtomicU32,
     /// The chunks that have been added as room to spare.
     headroom: AtomicUsize,
+    /// The pool's capacity when that was last considered.
+    capacity: AtomicUsize,
 }
 
 impl Pacing {
@@ -37,6 +39,7 @@ impl Pacing {
             cost: AtomicU32::new(0),
             shortages: AtomicU32::new(0),
             headroom: AtomicUsize::new(0),
+            capacity: AtomicUsize::new(0),
         }
     }
 
@@ -78,11 +81,20 @@ impl Pacing {
         many
     }
 
-    /// Has `add` add room to spare, given how much it has added so far. If it does, the shards may open.
-    pub(super) fn add_headroom(&self, add: impl FnOnce(usize) -> usize) {
-        let headroom = self.headroom.load(Relaxed);
-        if let added @ 1.. = add(headroom) {
-            self.headroom.store(headroom.saturating_add(added), Relaxed);
+    /// Has `add` add room to spare to a pool of `capacity`, given how much it has added so far. If it
+    /// does, the shards may open.
+    pub(super) fn add_headroom(&self, capacity: usize, add: impl FnOnce(usize) -> usize) {
+        // Once blocks have gone back, there is no telling which were spare.
+        let intact = capacity >= self.capacity.load(Relaxed);
+        let headroom = if intact {
+            self.headroom.load(Relaxed)
+        } else {
+            0
+        };
+        let added = add(headroom);
+        self.headroom.store(headroom + added, Relaxed);
+        self.capacity.store(capacity + added, Relaxed);
+        if added > 0 {
             self.pause.store(0, Relaxed);
             self.countdown.store(0, Relaxed);
         }
