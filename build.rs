@@ -98,4 +98,10 @@ fn main() {
         "solaris",
     ];
     declare("segpool_fork", is_among(&FORKING));
+
+    // The same ones have `mmap`.
+    declare(
+        "segpool_maps",
+        (is_among(&FORKING) || is_set("WINDOWS")) && !is_set("MIRI"),
+    );
 }

@@ -6,34 +6,27 @@ use core::ptr::NonNull;
 use super::pages::{self, whole_pages};
 use super::{Heap, UserAllocator};
 
-/// On Linux each block is a mapping of its own, which the system can resize without a copy. Elsewhere, and
-/// for an alignment above a page's, it comes from the heap. That may keep a block that it gets back, so
-/// the pages are discarded first; and such a block is never resized.
+/// Each block is a mapping of its own, which shrinks in place, and on Linux grows without a copy.
+///
+/// Where there are no mappings, and for an alignment above a page's, it comes from the heap. That may keep
+/// a block that it gets back, so the pages are discarded first; and such a block is never resized.
 pub(crate) struct Mapped;
 
-// SAFETY: a mapping is aligned to a page, and the same layout always takes the same way.
+// SAFETY: a mapping is aligned to a page, and the same alignment always takes the same way.
 unsafe impl UserAllocator for Mapped {
     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        #[cfg(all(target_os = "linux", not(miri)))]
+        #[cfg(segpool_maps)]
         if is_mapped(layout) {
-            let (access, kind) = (
-                libc::PROT_READ | libc::PROT_WRITE,
-                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-            );
-            // SAFETY: the system chooses the place, so nothing is replaced.
-            return granted(unsafe {
-                libc::mmap(core::ptr::null_mut(), layout.size(), access, kind, -1, 0)
-            });
+            return system::map(layout.size());
         }
         Heap.malloc(layout)
     }
 
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
-        #[cfg(all(target_os = "linux", not(miri)))]
+        #[cfg(segpool_maps)]
         if is_mapped(layout) {
             // SAFETY: the caller's promise.
-            unsafe { libc::munmap(block.as_ptr().cast(), layout.size()) };
-            return;
+            return unsafe { system::unmap(block, layout.size()) };
         }
         if let Some((start, bytes)) = whole_pages(block, layout.size()) {
             // SAFETY: the caller has done with them.
@@ -49,17 +42,20 @@ unsafe impl UserAllocator for Mapped {
         layout: Layout,
         new_size: usize,
     ) -> Option<NonNull<u8>> {
-        #[cfg(all(target_os = "linux", not(miri)))]
+        #[cfg(segpool_maps)]
         if is_mapped(layout) {
-            let (start, size) = (block.as_ptr().cast(), layout.size());
-            // A shorter block has to stay where it is. Given leave to move it, QEMU does.
-            let flags = if new_size > size {
-                libc::MREMAP_MAYMOVE
-            } else {
-                0
-            };
+            let [old, new] =
+                [layout.size(), new_size].map(|size| size.next_multiple_of(pages::page_size()));
+            if new <= old {
+                // SAFETY: the caller has done with those pages of its mapping.
+                let cut = new == old || unsafe { system::cut_off(block.add(new), old - new) };
+                return cut.then_some(block);
+            }
+            #[cfg(target_os = "linux")]
             // SAFETY: the caller's promise.
-            return granted(unsafe { libc::mremap(start, size, new_size, flags) });
+            return system::granted(unsafe {
+                libc::mremap(block.as_ptr().cast(), old, new, libc::MREMAP_MAYMOVE)
+            });
         }
         // The heap might move a shorter block, and a copy is best made outside the pool's lock.
         let _ = (block, layout, new_size);
@@ -72,12 +68,77 @@ unsafe impl UserAllocator for Mapped {
     }
 }
 
-#[cfg(all(target_os = "linux", not(miri)))]
+#[cfg(segpool_maps)]
 fn is_mapped(layout: Layout) -> bool {
     layout.align() <= pages::page_size()
 }
 
-#[cfg(all(target_os = "linux", not(miri)))]
-fn granted(start: *mut libc::c_void) -> Option<NonNull<u8>> {
-    NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
+#[cfg(all(segpool_maps, unix))]
+mod system {
+    use core::ptr::{NonNull, null_mut};
+
+    pub(super) fn granted(start: *mut libc::c_void) -> Option<NonNull<u8>> {
+        NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
+    }
+
+    pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
+        // SAFETY: the system chooses the place, so nothing is replaced.
+        granted(unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) })
+    }
+
+    /// # Safety
+    /// They are the last pages of a mapping, and are not used again if this succeeds.
+    pub(super) unsafe fn cut_off(start: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { libc::munmap(start.as_ptr().cast(), bytes) == 0 }
+    }
+
+    /// # Safety
+    /// It is a whole mapping, and is not used again.
+    pub(super) unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { cut_off(start, bytes) };
+    }
+}
+
+#[cfg(all(segpool_maps, windows))]
+mod system {
+    use core::ptr::{NonNull, null_mut};
+
+    use crate::source::pages::windows::{PAGE_READWRITE, VirtualAlloc};
+
+    const MEM_COMMIT: u32 = 0x1000;
+    const MEM_RESERVE: u32 = 0x2000;
+    const MEM_DECOMMIT: u32 = 0x4000;
+    const MEM_RELEASE: u32 = 0x8000;
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn VirtualFree(start: NonNull<u8>, bytes: usize, kind: u32) -> i32;
+    }
+
+    pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
+        // SAFETY: the system chooses the place, so nothing is replaced.
+        let start =
+            unsafe { VirtualAlloc(null_mut(), bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE) };
+        NonNull::new(start.cast())
+    }
+
+    /// Their addresses stay reserved until `unmap`.
+    ///
+    /// # Safety
+    /// They are the last pages of a mapping, and are not used again if this succeeds.
+    pub(super) unsafe fn cut_off(start: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { VirtualFree(start, bytes, MEM_DECOMMIT) != 0 }
+    }
+
+    /// # Safety
+    /// It is a whole mapping, and is not used again.
+    pub(super) unsafe fn unmap(start: NonNull<u8>, _bytes: usize) {
+        // SAFETY: the caller's promise. A size of 0 stands for all that was reserved.
+        unsafe { VirtualFree(start, 0, MEM_RELEASE) };
+    }
 }

@@ -60,15 +60,20 @@ pub(crate) unsafe fn discard(_start: NonNull<u8>, _bytes: usize) -> bool {
 }
 
 #[cfg(all(segpool_discards, windows, feature = "alloc"))]
-mod windows {
+pub(super) mod windows {
     use core::ffi::c_void;
 
     const MEM_RESET: u32 = 0x8_0000;
-    const PAGE_READWRITE: u32 = 4;
+    pub(crate) const PAGE_READWRITE: u32 = 4;
 
     #[link(name = "kernel32")]
     unsafe extern "system" {
-        fn VirtualAlloc(start: *mut c_void, bytes: usize, kind: u32, access: u32) -> *mut c_void;
+        pub(crate) fn VirtualAlloc(
+            start: *mut c_void,
+            bytes: usize,
+            kind: u32,
+            access: u32,
+        ) -> *mut c_void;
         fn VirtualUnlock(start: *mut c_void, bytes: usize) -> i32;
         safe fn GetLastError() -> u32;
         safe fn SetLastError(error: u32);
