@@ -47,8 +47,9 @@ unsafe impl UserAllocator for Mapped {
             let [old, new] =
                 [layout.size(), new_size].map(|size| size.next_multiple_of(pages::page_size()));
             if new <= old {
+                let tail = block.map_addr(|address| address.saturating_add(new));
                 // SAFETY: the caller has done with those pages of its mapping.
-                let cut = new == old || unsafe { system::cut_off(block.add(new), old - new) };
+                let cut = new == old || unsafe { system::cut_off(tail, old - new) };
                 return cut.then_some(block);
             }
             #[cfg(target_os = "linux")]
