@@ -176,7 +176,7 @@ impl<M> Account<M> {
     #[cold]
     #[inline(never)]
     pub(super) fn serve_waiters(&self) {
-        if HOLDS_LINES.try_with(Cell::get) == Ok(true) {
+        if HOLDS_LINES.try_with(Cell::get).unwrap_or(false) {
             self.tree.missed.store(1, Release);
             self.serve_missed();
         } else {
