@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::pages::{self, whole_pages};
 use super::{Heap, UserAllocator};
 
-/// Each block is a mapping of its own, which shrinks in place, and on Linux grows without a copy.
+/// Each block is a mapping of its own, which on Linux is resized without a copy.
 ///
 /// Where there are no mappings, and for an alignment above a page's, it comes from the heap. That may keep
 /// a block that it gets back, so the pages are discarded first; and such a block is never resized.
@@ -42,23 +42,15 @@ unsafe impl UserAllocator for Mapped {
         layout: Layout,
         new_size: usize,
     ) -> Option<NonNull<u8>> {
-        #[cfg(segpool_maps)]
+        #[cfg(all(segpool_maps, target_os = "linux"))]
         if is_mapped(layout) {
-            let [old, new] =
-                [layout.size(), new_size].map(|size| size.next_multiple_of(pages::page_size()));
-            if new <= old {
-                let tail = block.map_addr(|address| address.saturating_add(new));
-                // SAFETY: the caller has done with those pages of its mapping.
-                let cut = new == old || unsafe { system::cut_off(tail, old - new) };
-                return cut.then_some(block);
-            }
-            #[cfg(target_os = "linux")]
+            let (start, size) = (block.as_ptr().cast(), layout.size());
             // SAFETY: the caller's promise.
             return system::granted(unsafe {
-                libc::mremap(block.as_ptr().cast(), old, new, libc::MREMAP_MAYMOVE)
+                libc::mremap(start, size, new_size, libc::MREMAP_MAYMOVE)
             });
         }
-        // The heap might move a shorter block, and a copy is best made outside the pool's lock.
+        // A copy is best made outside the pool's lock.
         let _ = (block, layout, new_size);
         None
     }
@@ -90,17 +82,10 @@ mod system {
     }
 
     /// # Safety
-    /// They are the last pages of a mapping, and are not used again if this succeeds.
-    pub(super) unsafe fn cut_off(start: NonNull<u8>, bytes: usize) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { libc::munmap(start.as_ptr().cast(), bytes) == 0 }
-    }
-
-    /// # Safety
     /// It is a whole mapping, and is not used again.
     pub(super) unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
         // SAFETY: the caller's promise.
-        unsafe { cut_off(start, bytes) };
+        unsafe { libc::munmap(start.as_ptr().cast(), bytes) };
     }
 }
 
@@ -112,7 +97,6 @@ mod system {
 
     const MEM_COMMIT: u32 = 0x1000;
     const MEM_RESERVE: u32 = 0x2000;
-    const MEM_DECOMMIT: u32 = 0x4000;
     const MEM_RELEASE: u32 = 0x8000;
 
     #[link(name = "kernel32")]
@@ -125,15 +109,6 @@ mod system {
         let start =
             unsafe { VirtualAlloc(null_mut(), bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE) };
         NonNull::new(start.cast())
-    }
-
-    /// Their addresses stay reserved until `unmap`.
-    ///
-    /// # Safety
-    /// They are the last pages of a mapping, and are not used again if this succeeds.
-    pub(super) unsafe fn cut_off(start: NonNull<u8>, bytes: usize) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { VirtualFree(start, bytes, MEM_DECOMMIT) != 0 }
     }
 
     /// # Safety
