@@ -101,7 +101,7 @@ fn cpp(library: &str, program: &Path) -> Outcome {
 fn cargo(package: &Path, arguments: &[&str], program: &Path) -> Outcome {
     let messages: String = run(Command::new(env!("CARGO"))
         .current_dir(package)
-        .args(["rustc", "--quiet", "--profile=bench"])
+        .args(["rustc", "--quiet"])
         .arg("--message-format=json-render-diagnostics")
         .arg(format!("--target-dir={FOLDER}/workers"))
         .args(arguments))?;
@@ -112,7 +112,7 @@ fn cargo(package: &Path, arguments: &[&str], program: &Path) -> Outcome {
 
 fn global(library: &str, program: &Path) -> Outcome {
     let package: PathBuf = Path::new(ROOT).join("benches/programs");
-    cargo(&package, &["--features", library], program)
+    cargo(&package, &["--release", "--features", library], program)
 }
 
 /// The table of development dependencies in `manifest`.
@@ -151,7 +151,12 @@ fn at_revision(revision: &str, program: &Path) -> Outcome {
     let settings: Vec<String> = lacked
         .map(|item| format!(r#"--cfg=lacks="{item}""#))
         .collect();
-    let mut arguments = vec!["--bench=compare", "--features=allocator-api2", "--"];
+    let mut arguments = vec![
+        "--profile=bench",
+        "--bench=compare",
+        "--features=allocator-api2",
+        "--",
+    ];
     arguments.extend(settings.iter().map(String::as_str));
     cargo(Path::new(&package), &arguments, program)
 }

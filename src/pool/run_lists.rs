@@ -18,7 +18,7 @@ use core::ptr::NonNull;
 use super::free_list::{FreeList, report_if_broken};
 use crate::fault::CHECKED;
 use crate::storage::{Link, Links, prefetch};
-use crate::support::SideTable;
+use crate::support::{SideTable, rarely};
 
 /// The longest run that has a list in every pool.
 const SHORT: usize = 32;
@@ -100,6 +100,26 @@ impl RunLists {
         }
     }
 
+    /// The head of the list for `length`, if it has one. The hint keeps the choice of heads a branch, for
+    /// which the load need not wait.
+    #[inline(always)]
+    fn head(&self, length: usize) -> Option<&Link> {
+        let Some(table) = &self.table else {
+            return self.short_heads.get(length.wrapping_sub(1));
+        };
+        rarely();
+        table.get(length.wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    fn head_mut(&mut self, length: usize) -> Option<&mut Link> {
+        let Some(table) = &mut self.table else {
+            return self.short_heads.get_mut(length.wrapping_sub(1));
+        };
+        rarely();
+        table.get_mut(length.wrapping_sub(1))
+    }
+
     /// The longest run that has a list.
     #[inline(always)]
     pub(super) fn longest(&self) -> usize {
@@ -125,7 +145,7 @@ impl RunLists {
     /// Whether `push` would take a run of `length`.
     #[inline(always)]
     pub(super) fn has_room_for(&self, length: usize) -> bool {
-        length.wrapping_sub(1) < self.longest() && self.tally < MOST_LISTED * ONE_RUN
+        self.head(length).is_some() && self.tally < MOST_LISTED * ONE_RUN
     }
 
     /// # Safety
@@ -134,7 +154,7 @@ impl RunLists {
     pub(super) unsafe fn push(&mut self, first: NonNull<u8>, length: usize) {
         prefetch(first.as_ptr());
         self.tally += ONE_RUN + length;
-        if let Some(head) = self.heads_mut().get_mut(length.wrapping_sub(1)) {
+        if let Some(head) = self.head_mut(length) {
             let next = head.replace(first);
             // SAFETY: a chunk is aligned for a link, and this one is ours.
             unsafe { Links::Guarded.write(first, next) };
@@ -144,7 +164,7 @@ impl RunLists {
     /// The run that `pop` would take, and its link.
     #[inline(always)]
     pub(super) fn peek(&self, length: usize) -> Option<(NonNull<u8>, Link)> {
-        let first = (*self.heads().get(length.wrapping_sub(1))?)?;
+        let first = (*self.head(length)?)?;
         // SAFETY: the invariant on `short_heads`.
         Some((first, unsafe { Links::Guarded.read(first) }))
     }
@@ -153,7 +173,7 @@ impl RunLists {
     #[inline(always)]
     pub(super) fn pop(&mut self, length: usize) -> Option<NonNull<u8>> {
         let (first, next) = self.peek(length)?;
-        *self.heads_mut().get_mut(length.wrapping_sub(1))? = next;
+        *self.head_mut(length)? = next;
         self.tally -= ONE_RUN + length;
         Some(first)
     }

@@ -13,6 +13,7 @@ mod dropped_size;
 mod filling;
 mod finally;
 mod forwarding;
+mod hint;
 mod side_table;
 #[cfg(feature = "alloc")]
 mod zeroed;
@@ -21,6 +22,7 @@ pub(crate) use dropped_size::size_of_dropped;
 pub(crate) use filling::{Room, fill, gather};
 pub(crate) use finally::Finally;
 pub(crate) use forwarding::forward_to_target;
+pub(crate) use hint::rarely;
 pub(crate) use side_table::SideTable;
 #[cfg(feature = "alloc")]
 pub(crate) use zeroed::zeroed;

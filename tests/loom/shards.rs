@@ -27,6 +27,8 @@ mod barrier {
         }
     }
 
+    pub fn rarely() {}
+
     pub fn pause(_: &mut u32) {
         loom::thread::yield_now();
     }

@@ -135,34 +135,37 @@ impl<A: UserAllocator> Pool<A> {
     /// They are chunks of this pool that are in use, and are not used again.
     #[inline(always)]
     pub(crate) unsafe fn give_chunks(&mut self, first: NonNull<u8>, length: usize) {
-        if !self.lists.has_room_for(length) && !self.make_room_on_lists(first, length) {
+        if self.lists.has_room_for(length) {
+            // SAFETY: the same contract, and there is room.
+            unsafe { self.list(first, length) }
+        } else {
             // SAFETY: the same contract.
-            return unsafe { self.give_to_index(first, length) };
+            unsafe { self.give_without_room(first, length) }
         }
+    }
+
+    /// # Safety
+    /// As for `give_chunks`, and the lists have room for it.
+    #[inline(always)]
+    unsafe fn list(&mut self, first: NonNull<u8>, length: usize) {
         // SAFETY: it goes to `lists` below, and `searchable` settles those in checked builds.
         unsafe { self.chunks.set_aside(first, length) };
         // SAFETY: there is room, the user has given it up, and `chunks` leaves it alone.
         unsafe { self.lists.push(first, length) }
     }
 
-    /// Settles the lists, which are full, unless they would not take the run anyway. They go all at
-    /// once, so that lengths no longer asked for do not keep their places.
-    #[inline(never)]
-    fn make_room_on_lists(&mut self, first: NonNull<u8>, length: usize) -> bool {
-        // One chunk is as quick to record in the index, where it is not even touched.
-        let wanted = (2..=self.lists.longest()).contains(&length);
-        if wanted {
-            self.chunks.expect_in_use(first, length);
-            self.settled();
-        }
-        wanted
-    }
-
     /// # Safety
     /// As for `give_chunks`.
     #[inline(never)]
-    unsafe fn give_to_index(&mut self, first: NonNull<u8>, length: usize) {
-        if length == 1 {
+    unsafe fn give_without_room(&mut self, first: NonNull<u8>, length: usize) {
+        if (2..=self.lists.longest()).contains(&length) {
+            self.chunks.expect_in_use(first, length);
+            // Full lists go all at once, so that lengths no longer asked for do not keep their places.
+            self.settled();
+            // SAFETY: the same contract, and the lists are empty.
+            unsafe { self.list(first, length) }
+        } else if length == 1 {
+            // One chunk is as quick to record in the index, where it is not even touched.
             // SAFETY: the same contract.
             unsafe { self.chunks.insert(first) };
             // The lowest chunk is linked instead, and a long list of those would be a long pause.

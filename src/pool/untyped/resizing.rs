@@ -9,8 +9,8 @@ use crate::pool::run_lists::Run;
 
 /// The most bytes that are quicker to copy than to find a good place for.
 const QUICK_TO_COPY: usize = 1024;
-/// With fewer runs on the lists than this, settling them is no great loss.
-const FEW_LISTED: usize = 8;
+/// A pool with fewer bytes in use than this has few runs, so settling its lists is no great loss.
+const BUSY_BYTES: usize = 32 << 10;
 
 /// Whether a run of `bytes` is best copied to a new one, without a look at its neighbours. It has to
 /// grow by more than half, which keeps its copying linear.
@@ -243,7 +243,8 @@ impl<A: UserAllocator> Pool<A> {
         align: usize,
     ) -> Option<NonNull<u8>> {
         let bytes = length * self.alloc_size();
-        let busy = self.lists.count() >= FEW_LISTED;
+        let free = self.chunks.count_up_to(0) + self.lists.chunks();
+        let busy = self.chunks.capacity().saturating_sub(free) * self.alloc_size() >= BUSY_BYTES;
         if !(busy && align <= self.align() && is_quick_to_move(bytes, length, new_length)) {
             return None;
         }

@@ -4,6 +4,8 @@ pub(super) use core::sync::atomic::{AtomicBool, AtomicU8, fence};
 use core::sync::atomic::{Ordering, compiler_fence};
 use core::time::Duration;
 
+pub(super) use crate::support::rarely;
+
 static TRIED: AtomicBool = AtomicBool::new(false);
 static AVAILABLE: AtomicBool = AtomicBool::new(false);
 

@@ -16,7 +16,7 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::barrier::{AtomicBool, AtomicU8, fence, owner_side, pause};
+use super::barrier::{AtomicBool, AtomicU8, fence, owner_side, pause, rarely};
 
 const CLOSED: u8 = 0;
 
@@ -39,11 +39,6 @@ pub(super) struct Gate {
     /// The last `Opening`, until the gate has been shut and found empty.
     opened_as: AtomicU8,
 }
-
-/// Keeps the branch that calls it out of the usual way.
-#[cold]
-#[inline(always)]
-fn rarely() {}
 
 impl Gate {
     /// Runs the owner's `action`, which does not unwind, unless the gate is closed.
