@@ -41,11 +41,11 @@ pub(super) struct RunLists {
     tally: usize,
     /// A run of any length, 0 included, that serves requests from its low end.
     pub(super) stretch: Run,
-    /// Takes the place of `short_heads` once it is there.
-    table: Option<SideTable<[Link; LONG]>>,
+    /// The heads for the lengths above those of `short_heads`.
+    table: Option<SideTable<[Link; LONG - SHORT]>>,
     long_requests: u8,
-    /// Invariant, also for `table`: each listed run is ours alone, is listed once, under its length
-    /// less 1, and starts with a guarded link to the next.
+    /// Invariant, also for `table`: each listed run is ours alone, is listed once, under its length,
+    /// and starts with a guarded link to the next.
     short_heads: [Link; SHORT],
 }
 
@@ -79,51 +79,40 @@ impl RunLists {
     fn make_table(&mut self) {
         // SAFETY: a zeroed link is `None`.
         self.table = unsafe { SideTable::zeroed() };
-        if let Some(table) = &mut self.table {
-            table[..SHORT].copy_from_slice(&self.short_heads);
-        }
+    }
+
+    fn heads(&self) -> impl Iterator<Item = &Link> {
+        self.short_heads.iter().chain(self.long_heads())
     }
 
     #[inline(always)]
-    fn heads(&self) -> &[Link] {
-        match &self.table {
-            Some(table) => &table[..],
-            None => &self.short_heads,
-        }
+    fn long_heads(&self) -> &[Link] {
+        self.table.as_ref().map_or(&[], |table| &table[..])
     }
 
-    #[inline(always)]
-    fn heads_mut(&mut self) -> &mut [Link] {
-        match &mut self.table {
-            Some(table) => &mut table[..],
-            None => &mut self.short_heads,
-        }
-    }
-
-    /// The head of the list for `length`, if it has one. The hint keeps the choice of heads a branch, for
-    /// which the load need not wait.
+    /// The head of the list for `length`, if it has one.
     #[inline(always)]
     fn head(&self, length: usize) -> Option<&Link> {
-        let Some(table) = &self.table else {
-            return self.short_heads.get(length.wrapping_sub(1));
-        };
-        rarely();
-        table.get(length.wrapping_sub(1))
+        self.short_heads.get(length.wrapping_sub(1)).or_else(|| {
+            rarely();
+            self.table.as_ref()?.get(length.wrapping_sub(SHORT + 1))
+        })
     }
 
     #[inline(always)]
     fn head_mut(&mut self, length: usize) -> Option<&mut Link> {
-        let Some(table) = &mut self.table else {
-            return self.short_heads.get_mut(length.wrapping_sub(1));
-        };
-        rarely();
-        table.get_mut(length.wrapping_sub(1))
+        self.short_heads
+            .get_mut(length.wrapping_sub(1))
+            .or_else(|| {
+                rarely();
+                self.table.as_mut()?.get_mut(length.wrapping_sub(SHORT + 1))
+            })
     }
 
     /// The longest run that has a list.
     #[inline(always)]
     pub(super) fn longest(&self) -> usize {
-        self.heads().len()
+        SHORT + self.long_heads().len()
     }
 
     /// Whether there is no listed run and no stretch.
@@ -180,8 +169,17 @@ impl RunLists {
 
     /// The shortest length above `length`, by at most `most_over`, that is listed.
     pub(super) fn length_above(&self, length: usize, most_over: usize) -> Option<usize> {
-        let longer = self.heads().get(length..)?;
-        Some(length + 1 + longer.iter().take(most_over).position(Option::is_some)?)
+        let short = self.short_heads.get(length..).unwrap_or_default();
+        let long = self.long_heads().get(length.saturating_sub(SHORT)..)?;
+        Some(
+            length
+                + 1
+                + short
+                    .iter()
+                    .chain(long)
+                    .take(most_over)
+                    .position(Option::is_some)?,
+        )
     }
 
     /// Moves every run to `list`.
@@ -212,14 +210,15 @@ impl RunLists {
     /// Drops every run, for a pool that is about to count all its chunks as free.
     pub(super) fn forget(&mut self) {
         if self.count() > 0 {
-            self.heads_mut().fill(None);
+            self.short_heads.fill(None);
+            self.table.iter_mut().for_each(|table| table.fill(None));
         }
         (self.tally, self.stretch.1) = (0, 0);
     }
 
     /// Each listed run with its link, which is not followed until the next step.
     fn entries(&self) -> impl Iterator<Item = (Run, Link)> {
-        self.heads().iter().zip(1..).flat_map(|(&head, length)| {
+        self.heads().zip(1..).flat_map(|(&head, length)| {
             let mut next = head;
             core::iter::from_fn(move || {
                 let first = next?;

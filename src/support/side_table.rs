@@ -31,7 +31,9 @@ impl<T> SideTable<T> {
     /// # Safety
     /// All zeros are a valid `T`.
     pub(crate) unsafe fn zeroed() -> Option<Self> {
-        const { assert!(size_of::<T>() > 0) };
+        if size_of::<T>() == 0 {
+            return None;
+        }
         zeroed(Layout::new::<T>()).map(|table| Self(table.cast()))
     }
 }

@@ -112,6 +112,19 @@ fn has_cached<H: ProcessHeap>(route: Route) -> bool {
     matches!(route, Route::Class(class) if H::with_cache(|cache| cache.has(class)) == Some(true))
 }
 
+/// Fills this thread's cache for `route`. Where one vector had to move, the next probably will too.
+#[inline]
+fn stock_cache<H: ProcessHeap>(route: Route) {
+    if let Route::Class(class) = route {
+        H::with_cache(|cache| {
+            let spare = (cache.is_open() && !cache.has(class)).then(|| cache.refill(class))??;
+            // SAFETY: it has just been taken.
+            unsafe { cache.overflow(class, spare) };
+            Some(())
+        });
+    }
+}
+
 #[inline(never)]
 fn own_pointer<H: ProcessHeap>(allocation: Allocation) -> NonNull<u8> {
     (H::depot().update(|depot| depot.own_pointer(allocation))).unwrap_or(allocation.start)
@@ -217,10 +230,14 @@ unsafe impl<H: ProcessHeap> Backend for H {
             {
                 Resized::NotTried
             }
-            // SAFETY: the caller's promise.
-            Change::WithinPools if H::Depot::HAS_RUNS => unsafe {
-                resize_run::<H>(start, layout.size(), new)
-            },
+            Change::WithinPools if H::Depot::HAS_RUNS => {
+                // SAFETY: the caller's promise.
+                let resized = unsafe { resize_run::<H>(start, layout.size(), new) };
+                if matches!(resized, Resized::To(moved) if moved != start) {
+                    stock_cache::<H>(self.route(new));
+                }
+                resized
+            }
             Change::WithinFirstLevel => {
                 // SAFETY: the caller's promise, and `new` is a valid layout with this alignment.
                 unsafe { first_level_after_sharing::<H>().realloc(start, layout, new.size()) }

@@ -85,27 +85,42 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         adds_blocks: bool,
         attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>,
     ) -> Option<R> {
-        if let Some(shards) = self.shards().filter(|shards| !shards.are_closed()) {
-            let mut found = attempt(pool, false);
-            if found.is_some() {
-                return found;
-            }
-            // SAFETY: the caller's promise.
-            if unsafe { shards.empty_own(pool) } {
-                found = attempt(pool, false);
-            }
-            if found.is_none() {
-                // SAFETY: the caller's promise.
-                unsafe { self.close_shards(pool) };
-                found = attempt(pool, false);
-            }
-            if found.is_some() {
-                // SAFETY: the caller's promise.
-                unsafe { shards.note_shortage(pool, adds_blocks) };
-                return found;
-            }
+        match self.shards().filter(|shards| !shards.are_closed()) {
+            None => attempt(pool, true),
+            // SAFETY: the same contract.
+            Some(shards) => unsafe { self.search_beside(shards, pool, adds_blocks, attempt) },
         }
-        attempt(pool, true)
+    }
+
+    /// # Safety
+    /// As for `search`, and the shards are this one's.
+    #[inline(never)]
+    unsafe fn search_beside<R>(
+        &self,
+        shards: &Shards,
+        pool: &mut Pool<A>,
+        adds_blocks: bool,
+        attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>,
+    ) -> Option<R> {
+        let mut found = attempt(pool, false);
+        if found.is_some() {
+            return found;
+        }
+        // SAFETY: the caller's promise.
+        if unsafe { shards.empty_own(pool) } {
+            found = attempt(pool, false);
+        }
+        if found.is_none() {
+            // SAFETY: the caller's promise.
+            unsafe { self.close_shards(pool) };
+            found = attempt(pool, false);
+        }
+        if found.is_none() {
+            return attempt(pool, true);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { shards.note_shortage(pool, adds_blocks) };
+        found
     }
 
     /// Follows a locked call that was `taking` or giving a plain run of `length`. Returns what to pass to

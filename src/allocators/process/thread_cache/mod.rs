@@ -101,6 +101,12 @@ impl<D: Depot, F: FirstLevel> ThreadCache<D, F> {
         self.bins.get(class)?.pop()
     }
 
+    /// Whether it keeps anything.
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.phase.get() == Phase::Open
+    }
+
     /// Whether `pop` would succeed.
     #[inline(always)]
     pub(super) fn has(&self, class: usize) -> bool {
