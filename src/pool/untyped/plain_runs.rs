@@ -165,14 +165,40 @@ impl<A: UserAllocator> Pool<A> {
             // SAFETY: the same contract, and the lists are empty.
             unsafe { self.list(first, length) }
         } else if length == 1 {
-            // One chunk is as quick to record in the index, where it is not even touched.
             // SAFETY: the same contract.
-            unsafe { self.chunks.insert(first) };
-            // The lowest chunk is linked instead, and a long list of those would be a long pause.
-            self.chunks.sort();
+            unsafe { self.give_to_index(first) }
         } else {
             // SAFETY: the same contract.
             unsafe { self.insert_run(first, length) }
         }
+    }
+
+    /// Like `give_chunks`, for a run that a shard had no room for. Such runs come in floods. Single chunks
+    /// would fill the lists and stay there, to be settled once their links had left the cache.
+    ///
+    /// # Safety
+    /// As for `give_chunks`.
+    #[cfg(segpool_shards)]
+    #[inline]
+    pub(crate) unsafe fn give_surplus(&mut self, first: NonNull<u8>, length: usize) {
+        const MOST_LISTED: usize = 2048;
+        match length {
+            // SAFETY: the same contract.
+            1 if self.lists.count() >= MOST_LISTED => unsafe { self.give_to_index(first) },
+            // SAFETY: the same contract.
+            _ => unsafe { self.give_chunks(first, length) },
+        }
+    }
+
+    /// Frees one chunk to its bitmap, which is about as quick as a list and does not touch the chunk.
+    ///
+    /// # Safety
+    /// As for `give_chunks`.
+    #[inline]
+    unsafe fn give_to_index(&mut self, chunk: NonNull<u8>) {
+        // SAFETY: the same contract.
+        unsafe { self.chunks.insert(chunk) };
+        // The lowest chunk is linked instead, and a long list of those would be a long pause.
+        self.chunks.sort();
     }
 }

@@ -248,7 +248,7 @@ impl Shards {
                 // SAFETY: the invariant on `bins`, which no longer has the run.
                 if !unsafe { handover.push(first, length as u8, stride) } {
                     // SAFETY: likewise.
-                    unsafe { pool.give_chunks(first, length) };
+                    unsafe { pool.give_surplus(first, length) };
                 }
             });
         }
@@ -282,7 +282,7 @@ impl Shards {
         let mut runs = EMPTYING_COST;
         let mut give = |first, length| {
             // SAFETY: the invariants on `bins` and `handover`, which no longer have the run.
-            unsafe { pool.give_chunks(first, length) };
+            unsafe { pool.give_surplus(first, length) };
             runs += 1;
         };
         bins.empty(stride, &mut give);
