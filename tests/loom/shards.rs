@@ -41,6 +41,9 @@ struct Pool {
     in_pool: Mutex<u32>,
 }
 
+// SAFETY: loom checks every access to `in_shard`.
+unsafe impl Sync for Pool {}
+
 impl Pool {
     fn change_shard<R>(&self, change: impl FnOnce(&mut u32) -> R) -> R {
         // SAFETY: loom checks that the access is exclusive before it lends the pointer.
@@ -48,14 +51,14 @@ impl Pool {
     }
 
     fn free(&self, opening: Opening) {
-        if self
-            .gate
-            .pass(|| Some(self.change_shard(|runs| *runs += 1)))
-            .is_none()
-        {
+        let add_run = |runs: &mut u32| {
+            *runs += 1;
+            Some(())
+        };
+        if self.gate.pass(|| self.change_shard(add_run)).is_none() {
             let _locked = self.in_pool.lock().unwrap();
             self.gate.open(opening);
-            self.change_shard(|runs| *runs += 1);
+            self.change_shard(add_run);
         }
     }
 
