@@ -23,7 +23,7 @@ pub unsafe trait RunSource {
     /// Like `take`, for what mostly fits one chunk.
     fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory>;
 
-    /// Frees a run without waiting. It is quickest for one chunk.
+    /// Frees a run without waiting for the pool's lock, unless a budget then has to sweep. It is quickest for one chunk.
     ///
     /// # Safety
     /// It is a run of this source for `bytes`, and is not used again.
@@ -41,8 +41,7 @@ pub unsafe trait RunSource {
     /// As for `give`.
     unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize);
 
-    /// Frees the end of a run without waiting, so that `kept` bytes are left. The next long run may start
-    /// there.
+    /// Like `give`, for the end of a run, so that `kept` bytes are left. The next long run may start there.
     ///
     /// # Safety
     /// As for `give`, for that end. Both sizes are whole chunks, and `kept` is fewer but not none.

@@ -10,8 +10,8 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use segpool::{
-    Buffer, DefaultLock, FastPoolAllocator, GlobalSource, MemoryPool, OwnedTwoLevelAllocator,
-    PoolAllocator, PoolConfig, SingletonBox, SingletonPool,
+    Budget, Buffer, DefaultLock, FastPoolAllocator, GlobalSource, MemoryPool,
+    OwnedTwoLevelAllocator, PoolAllocator, PoolConfig, RunBuf, SingletonBox, SingletonPool,
 };
 
 use crate::child::{in_children, passes_in_children};
@@ -24,15 +24,15 @@ const LARGE: Layout = Layout::new::<[u64; 1000]>();
 fn limit_memory() {
     OWNED.set_byte_limit(OWNED.stats().bytes_held + (256 << 10));
     if std::env::var("CHILD_HEAP").unwrap() == "TwoLevel" {
-        limit_the_process();
+        limit_the_process(1 << 20);
     }
 }
 
-fn limit_the_process() {
+fn limit_the_process(room: libc::rlim_t) {
     let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: libc::rlim_t = statm.split(' ').nth(5).unwrap().parse().unwrap();
     // SAFETY: it only reads a setting.
-    let bytes = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as libc::rlim_t + (1 << 20);
+    let bytes = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as libc::rlim_t + room;
     let limit = libc::rlimit {
         rlim_cur: bytes,
         rlim_max: bytes,
@@ -47,6 +47,22 @@ const LIMITABLE: &[Heap] = if cfg!(segpool_asan) || option_env!("SEGPOOL_EMULATE
 } else {
     &ALL
 };
+
+#[test]
+fn a_budgets_room_for_cuts_never_fails_a_growth_that_fits() {
+    if !LIMITABLE.iter().any(|heap| matches!(heap, Heap::TwoLevel)) {
+        return;
+    }
+    passes_in_children(&[Heap::TwoLevel], || {
+        let budget = Budget::new(1 << 30);
+        let mut cut = RunBuf::with_capacity_in(128 << 10, &budget);
+        cut.push(1);
+        cut.shrink_to_fit();
+        let mut small = [(); 2].map(|()| RunBuf::with_capacity_in(1, &budget));
+        limit_the_process(65 << 20);
+        assert_eq!(small[1].try_reserve_exact(64 << 20), Ok(()));
+    });
+}
 
 fn set_handlers(handler: fn(Layout) -> bool) {
     TWO_LEVEL.set_oom_handler(Some(handler));
@@ -307,7 +323,7 @@ fn while_unwinding(action: fn()) {
 fn an_allocator_that_is_not_the_global_one_refuses_during_a_panic() {
     let body = || {
         while_unwinding(|| {
-            limit_the_process();
+            limit_the_process(1 << 20);
             // SAFETY: the size is not 0.
             let start = unsafe { TWO_LEVEL.alloc(Layout::new::<[u8; 1 << 28]>()) };
             assert!(black_box(start).is_null());

@@ -34,8 +34,9 @@ impl<A: UserAllocator> Pool<A> {
         }
         let to = self.take_free_chunks(new_length, 1).or_else(|| {
             self.release_empty_blocks(0);
-            let chunks = self.with_room_for_cuts(new_length);
-            self.with_source().add_exact_block(chunks, new_length)
+            let roomy = self.with_room_for_cuts(new_length);
+            let mut add = |chunks| self.with_source().add_exact_block(chunks, new_length);
+            add(roomy).or_else(|| (roomy > new_length).then(|| add(new_length))?)
         })?;
         Some(Relocation {
             from,
@@ -46,7 +47,7 @@ impl<A: UserAllocator> Pool<A> {
     }
 
     /// Gives each new block for a long run an eighth more from now on. It is for a pool whose long runs are
-    /// cut short, and whose source charges nothing for untouched pages. What is kept of many such runs then
+    /// cut short, and whose source keeps untouched pages out of memory. What is kept of many such runs then
     /// lies side by side, where each would have held on to a block.
     pub(crate) fn expect_cuts(&mut self) {
         self.expects_cuts = true;
