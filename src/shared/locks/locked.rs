@@ -101,6 +101,7 @@ impl<L: Lock, T> Locked<L, T> {
     }
 
     /// Like `with`, but `None` if someone, even this thread, keeps the lock for more than a moment.
+    #[cfg(any(target_has_atomic = "ptr", segpool_allocator))]
     #[inline(always)]
     pub(crate) fn unless_busy<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
         // SAFETY: it runs under the lock.
