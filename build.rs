@@ -1,7 +1,6 @@
 //! Finds out what stable Rust has no `cfg` for.
 
 use std::env;
-use std::path::Path;
 
 fn main() {
     autocfg::rerun_path("build.rs");
@@ -65,12 +64,6 @@ fn main() {
     declare(
         "segpool_allocator",
         ungated || gated || env::var_os("CARGO_FEATURE_ALLOCATOR_API2").is_some(),
-    );
-
-    // The package leaves this trace out, and so the test that reads it.
-    declare(
-        "segpool_git_trace",
-        Path::new("examples/traces/git.trace").exists(),
     );
 
     let is_among = |systems: &[&str]| systems.contains(&&*setting("TARGET_OS"));

@@ -5,10 +5,6 @@ root=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/segpool
 host=$(rustc -vV | sed -n 's/^host: //p')
 
-# The revisions of 0.1.0 and 0.2.0, whose programs must keep working.
-releases=(316263f b2a338f)
-last_release=${releases[-1]}
-
 # Reports still name functions. For line numbers, set this to line-tables-only.
 export CARGO_PROFILE_DEV_DEBUG=${CARGO_PROFILE_DEV_DEBUG:-false} CARGO_INCREMENTAL=0
 # Compiling the tests is most of CI's time, and every code unit optimises its own copy of what is

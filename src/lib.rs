@@ -94,7 +94,7 @@ pub mod manage {
     pub use crate::pool::{PoolConfig, Stats};
 }
 
-// Every type is at the root too, where programs have always found it.
+// The manual imports every type from the root.
 #[doc(hidden)]
 pub use {
     allocators::*, boost::*, boxes::*, errors::*, lock::*, manage::*, source::*, typed::Unsize,

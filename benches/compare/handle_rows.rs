@@ -45,19 +45,19 @@ impl Kind {
         move || self.work("handles replaced", threads, limit)
     }
 
-    /// The limit of which the chunks of `threads` threads take nine tenths, on average.
-    fn tight_limit(self, threads: u32) -> u32 {
+    /// The limit of which the chunks of `threads` threads take `share`, on average.
+    fn limit_for(self, share: f64, threads: u32) -> u32 {
         let sizes = 1..=self.longest.max(1);
         let chunks: u32 = sizes.map(|bytes| bytes.div_ceil(self.chunk)).sum();
         let mean: f64 = f64::from(chunks) / f64::from(self.longest.max(1));
-        (mean * f64::from(self.chunk * LIVE * threads) / 0.9) as u32
+        (mean * f64::from(self.chunk * LIVE * threads) / share) as u32
     }
 
     fn rows(self, ours: &'static str) -> Vec<Row> {
         let all: Vec<&str> = [&[ours], &PEERS[..]].concat();
         let handed_over = move || self.work("handles handed over", 2, ROOMY);
         let tight = |title: &str, threads: u32| {
-            let work = self.replaced(threads, self.tight_limit(threads));
+            let work = self.replaced(threads, self.limit_for(0.9, threads));
             Row::new(format!("nine tenths full, {title}"), work, &[ours])
         };
         vec![
@@ -95,22 +95,31 @@ fn in_budgets() -> Vec<Row> {
         "mimalloc3/counted/global",
         "mimalloc/counted/global",
     ];
-    let small_chunks: Kind = Kind {
+    let buffers: Kind = Kind {
         chunk: 64,
         ..BUFFERS
     };
-    let kinds = [
-        ("buffers, `Budget::new`", small_chunks),
-        ("buffers, 1 KiB chunks", BUFFERS),
-        ("packets, `Budget::new`", PACKETS),
-    ];
-    let rows = |(title, kind): (&str, Kind)| {
-        [("1 thread", 1), ("2 threads", 2)].map(|(on, threads)| {
-            let work = kind.replaced(threads, ROOMY);
-            Row::new(format!("{title}, {on}"), work, &all)
-        })
+    let mut rows: Vec<Row> = Vec::new();
+    for (title, kind) in [("buffers", buffers), ("packets", PACKETS)] {
+        for (on, threads) in [("1 thread", 1), ("2 threads", 2)] {
+            let roomy = kind.replaced(threads, ROOMY);
+            rows.push(Row::new(format!("{title}, roomy, {on}"), roomy, &all));
+            let tight = kind.replaced(threads, kind.limit_for(0.75, threads));
+            let title = format!("{title}, three quarters full, {on}");
+            rows.push(Row::new(title, tight, &all));
+        }
+    }
+    rows
+}
+
+fn trees() -> Vec<Row> {
+    let depth: u32 = 16;
+    let work = move || Work {
+        operations: (2 << depth) - 1,
+        ..Work::counted("tree", depth)
     };
-    kinds.into_iter().flat_map(rows).collect()
+    let all = ["SingletonBox", "&Budget", "Box"];
+    vec![Row::new("131,071 nodes, built and dropped", work, &all)]
 }
 
 fn frames() -> Vec<Row> {
@@ -157,6 +166,7 @@ pub fn sections() -> Vec<Section> {
     sections.extend([
         Section::new("Collections: vectors of up to 1,500 bytes", collections()),
         Section::new("Budget, beside `Vec` and a shared counter", in_budgets()),
+        Section::new("A tree of boxes", trees()),
         Section::new("Frames from 64 KiB reads, beside `BytesMut`", frames()),
         Section {
             unit: ("ms", 1e6),

@@ -40,7 +40,6 @@ pub fn report_held(options: &Options, workers: &Workers) {
 }
 
 /// Buffers grow in turn, by 1,000 bytes, until one is refused. Figures are shares of the limit.
-#[cfg(not(lacks = "Budget"))]
 pub fn report_filling(options: &Options, workers: &Workers) {
     const FILLING: &str = "Filling a budget";
     if !options.select(FILLING) {

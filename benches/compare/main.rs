@@ -3,21 +3,18 @@
 //! ```text
 //! cargo bench --features allocator-api2
 //! cargo bench --bench compare -- --quick "Plain runs" syn    one launch of the rows so named
-//! cargo bench --bench compare -- --against=316263f           today's times over that revision's
+//! cargo bench --bench compare -- --against=d9e9299           today's times over that revision's
 //! cargo bench --bench compare -- --help
 //! ```
 //!
 //! Each contestant runs in a process of its own. They take turns, so drift hits all alike.
 //!
-//! `--against` builds this same program on the earlier library. Code that uses a later item goes
-//! under `#[cfg(not(lacks = "Item"))]`, with the item listed in `recipes::LATER_ITEMS`.
+//! `--against` builds this same program on the earlier library.
 
 mod fixed_heap;
 mod growth;
 mod handle_rows;
-#[cfg(not(lacks = "malloc_run"))]
 mod held;
-#[cfg(not(lacks = "RunBuf"))]
 mod limits;
 mod measure;
 mod options;
@@ -25,7 +22,6 @@ mod plot;
 mod process;
 #[path = "../../examples/support/random.rs"]
 mod random;
-#[cfg(not(lacks = "RangePool"))]
 mod ranges;
 mod recipes;
 mod report;
@@ -34,7 +30,6 @@ mod revision;
 mod rows;
 mod slowest;
 mod speed;
-#[cfg(not(lacks = "malloc_run"))]
 mod stalls;
 mod texts;
 #[path = "../../examples/replay/trace.rs"]
@@ -60,25 +55,19 @@ fn selected(mut sections: Vec<Section>, options: &Options) -> Vec<Section> {
 
 /// The tables that are not made of timed rows.
 fn report_other_tables(options: &Options, workers: &Workers) {
-    #[cfg(not(lacks = "RangePool"))]
     if options.select("Ranges") {
         ranges::report();
     }
     if options.select("Fixed heap") {
         fixed_heap::report();
     }
-    #[cfg(not(lacks = "trim"))]
     resident::report(options, workers);
-    #[cfg(not(lacks = "malloc_run"))]
     if options.select(held::SECTION) {
         held::report(workers);
     }
-    #[cfg(not(lacks = "RunBuf"))]
     limits::report_held(options, workers);
-    #[cfg(not(lacks = "Budget"))]
     limits::report_filling(options, workers);
     slowest::report(options);
-    #[cfg(not(lacks = "malloc_run"))]
     stalls::report(options);
 }
 

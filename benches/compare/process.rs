@@ -24,8 +24,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// `None` if the worker ends before its first pause, as it does for a contestant that it lacks.
-    pub fn try_start(mut command: Command, work: &Work) -> Option<Self> {
+    pub fn start(mut command: Command, work: &Work) -> Self {
         let mut child: Child = command
             .arg(work.shape)
             .stdin(Stdio::piped())
@@ -40,17 +39,10 @@ impl Process {
         };
         process.tell(&[work.numbers.len() as u32]);
         process.tell(&work.numbers);
-        if process.answer().is_none() {
-            process.child.wait().expect("a worker");
-            return None;
-        }
+        process.answer().expect("the first pause");
         process.kib_before = process.resident().unwrap_or_default().now;
         process.tell(&[0]);
-        Some(process)
-    }
-
-    pub fn start(command: Command, work: &Work) -> Self {
-        Self::try_start(command, work).expect("a worker that knows its contestant")
+        process
     }
 
     pub fn tell(&mut self, numbers: &[u32]) {

@@ -125,10 +125,8 @@ impl Contestant for RangePool {
 }
 
 /// A pool of bytes above a base, in units of 256. Its peers are spared the translation.
-#[cfg(not(lacks = "try_over"))]
 struct InBytes(RangePool);
 
-#[cfg(not(lacks = "try_over"))]
 impl Contestant for InBytes {
     type Handle = Range<usize>;
 
@@ -364,12 +362,9 @@ fn kib_in_a_vast_space<C: Contestant>(work: Work) -> Option<f64> {
 }
 
 pub fn report() {
-    let results = WORKS.map(|work| (work.title(), scores::<RangePool>(work)));
-    #[cfg(not(lacks = "try_over"))]
-    let results = Vec::from_iter(results.into_iter().chain([(
-        format!("{}; ours in bytes", WORKS[0].title()),
-        scores::<InBytes>(WORKS[0]),
-    )]));
+    let mut results = Vec::from(WORKS.map(|work| (work.title(), scores::<RangePool>(work))));
+    let in_bytes = format!("{}; ours in bytes", WORKS[0].title());
+    results.push((in_bytes, scores::<InBytes>(WORKS[0])));
     let print_table = |section: &str, cell: &dyn Fn(&Score, &Score) -> String| {
         print_heading(section, "Work", &NAMES);
         for (title, scores) in &results {

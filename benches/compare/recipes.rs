@@ -10,16 +10,6 @@ const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
 
 /// The peers that are built apart from this program. A name comes before any that it starts with.
 pub const LIBRARIES: [&str; 5] = ["boost", "glibc", "mimalloc3", "mimalloc", "jemalloc"];
-/// The items that the benchmark uses and the first release did not have. For each that a revision's
-/// source does not define as `pub`, its build gets `--cfg lacks="Item"`.
-const LATER_ITEMS: [&str; 6] = [
-    "Budget",
-    "malloc_run",
-    "RangePool",
-    "RunBuf",
-    "trim",
-    "try_over",
-];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -144,19 +134,10 @@ fn at_revision(revision: &str, program: &Path) -> Outcome {
     run(Command::new("tar").args(["-xf", &archive, "-C", &package]))?;
     replace_benchmark(Path::new(&package))?;
 
-    let lacked = LATER_ITEMS.into_iter().filter(|item| {
-        let definition: String = format!("pub (unsafe |const )*(fn|struct) {item}");
-        git(&["grep", "-qwE", &definition, commit.trim(), "--", "src"]).is_err()
-    });
-    let settings: Vec<String> = lacked
-        .map(|item| format!(r#"--cfg=lacks="{item}""#))
-        .collect();
-    let mut arguments = vec![
+    let arguments = [
         "--profile=bench",
         "--bench=compare",
         "--features=allocator-api2",
-        "--",
     ];
-    arguments.extend(settings.iter().map(String::as_str));
     cargo(Path::new(&package), &arguments, program)
 }

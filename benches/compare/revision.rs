@@ -4,7 +4,6 @@ use std::process::{Command, Stdio};
 
 use crate::measure;
 use crate::options::Options;
-use crate::process::Process;
 use crate::report::{figure, name, print_heading, print_line, ratio};
 use crate::rows::Section;
 use crate::work::Work;
@@ -36,17 +35,7 @@ fn benchmark(revision: &str, workers: &Workers) -> Command {
     )
 }
 
-fn serves(contestant: &str, work: &Work, workers: &Workers) -> bool {
-    let Some(mut command) = workers.command(contestant) else {
-        return false;
-    };
-    command.stderr(Stdio::null());
-    Process::try_start(command, work)
-        .map(Process::finish)
-        .is_some()
-}
-
-/// The two take turns. Leaves out the contestants that the revision lacks.
+/// The two take turns.
 pub fn report_rows(revision: &str, sections: &[Section], workers: &Workers) {
     if sections.is_empty() {
         return;
@@ -63,9 +52,6 @@ pub fn report_rows(revision: &str, sections: &[Section], workers: &Workers) {
             });
             for &contestant in ours {
                 let earlier: String = format!("{revision}@{contestant}");
-                if !serves(&earlier, &work, workers) {
-                    continue;
-                }
                 let scores = measure::scores(&[contestant, &earlier], &work, workers);
                 let [Some(now), Some(then)] = scores[..] else {
                     continue;
@@ -112,8 +98,7 @@ fn side_by_side(now: &str, then: &str) -> String {
     format!("|{title}|{}", Vec::from_iter(cells.map(cell)).join("|"))
 }
 
-/// Each side prints these tables by itself, one after the other. A row that the revision lacks is
-/// left out, and must be the last of its table.
+/// Each side prints these tables by itself, one after the other.
 pub fn report_other_tables(revision: &str, options: &Options, workers: &Workers) {
     let tables = |mut benchmark: Command| {
         let benchmark = benchmark.args(options.for_other_tables());

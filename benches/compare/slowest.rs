@@ -95,7 +95,6 @@ fn replaced_runs(watch: &mut Stopwatch) {
 }
 
 /// Takes runs of 1 to 32 chunks, frees them at random, and takes them again.
-#[cfg(not(lacks = "malloc_run"))]
 fn plain_runs(watch: &mut Stopwatch) {
     let (mut pool, mut random): (Pool, Random) = (Pool::new(32), Random::new());
     let take = |_| {
@@ -117,7 +116,6 @@ fn plain_runs(watch: &mut Stopwatch) {
 }
 
 /// Trims a block with 10,000 holes of 8 KiB, and then again after each further free.
-#[cfg(not(lacks = "trim"))]
 fn repeated_trims(watch: &mut Stopwatch) {
     const RUN: usize = 128;
     let mut pool: Pool = Pool::with_sizes(64, 20_000 * RUN, 0);
@@ -167,12 +165,10 @@ pub fn report(options: &Options) {
             "100,000 runs taken and replaced at random, after `reserve`",
             replaced_runs,
         ),
-        #[cfg(not(lacks = "malloc_run"))]
         (
             "1,000,000 `free_run` at random, then as many `malloc_run`",
             plain_runs,
         ),
-        #[cfg(not(lacks = "trim"))]
         (
             "`trim` again after one free, among 10,000 holes",
             repeated_trims,

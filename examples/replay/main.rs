@@ -190,6 +190,18 @@ fn main() -> ExitCode {
 mod tests {
     use super::*;
 
+    /// This file has not changed since the first release recorded it.
+    #[test]
+    fn a_version_1_trace_opens_whole() {
+        let events = trace::parse(include_bytes!("../traces/sqlite.trace")).unwrap();
+        let sizes = Vec::from_iter(events.iter().filter_map(|(_, event)| match event {
+            Event::Allocate { bytes, .. } => Some(*bytes),
+            Event::Free { .. } => None,
+        }));
+        let found = (events.len(), sizes.len(), sizes.iter().sum::<usize>());
+        assert_eq!(found, (101400, 50700, 26771613));
+    }
+
     #[test]
     fn a_trace_reads_the_same_however_it_was_saved() {
         let events = |file: &[u8]| {

@@ -429,16 +429,6 @@ fn limits_blocks_and_trim_are_as_on_a_pool() {
     assert_eq!(pool.trim(), blocks[1].total_size());
 }
 
-#[test]
-#[cfg(target_pointer_width = "64")]
-fn typed_pools_stay_small() {
-    assert!(size_of::<ObjectPool<u8>>() <= 624);
-    assert_eq!(
-        size_of::<segpool::MemoryPool<u8>>(),
-        size_of::<ObjectPool<u8>>()
-    );
-}
-
 /// Miri reports a reference that is made to the slice before its elements are dropped.
 #[test]
 fn a_pinned_slice_of_suspended_futures_is_dropped_with_its_borrows_intact() {

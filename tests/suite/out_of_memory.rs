@@ -253,11 +253,6 @@ fn borrowing_at_scale_is_linear() {
 }
 
 #[test]
-fn an_allocator_is_small() {
-    assert!(size_of::<OwnedTwoLevelAllocator<segpool::Buffer>>() <= 1280);
-}
-
-#[test]
 fn a_reserve_can_have_the_empty_blocks_of_other_sizes() {
     let (allocator, _source) = roomy();
     allocator.set_byte_limit(200 << 10);

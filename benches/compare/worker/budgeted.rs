@@ -108,10 +108,7 @@ pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
             serve_growing(numbers, new, RunBuf::extend_from_slice);
         }
         _ => {
-            let budget: Budget = match numbers[4] as usize {
-                CHUNK => Budget::new(ROOMY),
-                chunk => Budget::with_config(PoolConfig::new(chunk), ROOMY),
-            };
+            let budget: Budget = Budget::new(numbers[5] as usize);
             let plan: Plan = Plan::new(numbers);
             let refusals: u64 = match contestant {
                 "&Budget" => handles::serve(shape, plan, |bytes| buffer(bytes, &budget)),

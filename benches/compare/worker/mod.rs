@@ -1,22 +1,19 @@
 //! The Rust contestants. `process` describes the protocol.
 
-#[cfg(not(lacks = "Budget"))]
 mod budgeted;
 mod escape;
-#[cfg(not(lacks = "RunBuf"))]
 mod handles;
 pub mod loops;
-#[cfg(not(lacks = "RunBuf"))]
 mod pooled;
 pub mod protocol;
 #[cfg(feature = "allocator-api2")]
 mod pushes;
 mod shared;
 mod stack;
-#[cfg(not(lacks = "Budget"))]
 mod streams;
 mod threads;
 mod tlsf;
+mod tree;
 mod typed;
 pub mod untyped;
 
@@ -25,7 +22,6 @@ use std::hint::black_box;
 use loops::{serve_chunks, serve_runs};
 use protocol::{read_numbers, ready, serve_each};
 use segpool::Pool;
-#[cfg(not(lacks = "malloc_run"))]
 use untyped::PlainRuns;
 use untyped::{Ordered, OrderedRuns, Plain};
 
@@ -43,17 +39,13 @@ pub fn serve(contestant: &str, shape: &str) {
         "Pool/16" => serve_runs(OrderedRuns::<16>(pool(16, 0)), shape, &numbers),
         "Pool/32" => serve_runs(OrderedRuns::<32>(pool(32, 0)), shape, &numbers),
         "Pool/1024" => serve_runs(OrderedRuns::<1024>(pool(1024, 0)), shape, &numbers),
-        #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/16" => serve_runs(PlainRuns::<16>(pool(16, 0)), shape, &numbers),
-        #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/32" => serve_runs(PlainRuns::<32>(pool(32, 0)), shape, &numbers),
-        #[cfg(not(lacks = "malloc_run"))]
         "malloc_run/1024" => serve_runs(PlainRuns::<1024>(pool(1024, 0)), shape, &numbers),
-        #[cfg(not(lacks = "Budget"))]
+        _ if shape == "tree" => tree::serve(contestant, numbers[0]),
         _ if contestant.contains("Budget") || shape == "frames" => {
             budgeted::serve(contestant, shape, &numbers)
         }
-        #[cfg(not(lacks = "RunBuf"))]
         _ if shape.starts_with("handles") => pooled::serve(contestant, shape, &numbers),
         "rlsf" if shape == "batch" => serve_chunks(tlsf::Heap::new(), shape, &numbers),
         "rlsf" => serve_runs(tlsf::Heap::new(), shape, &numbers),

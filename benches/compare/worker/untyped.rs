@@ -68,7 +68,6 @@ impl<const CHUNK: usize, A: UserAllocator> Runs for OrderedRuns<CHUNK, A> {
 
 pub struct PlainRuns<const CHUNK: usize, A: UserAllocator = Heap>(pub Pool<A>);
 
-#[cfg(not(lacks = "malloc_run"))]
 impl<const CHUNK: usize, A: UserAllocator> Runs for PlainRuns<CHUNK, A> {
     #[inline]
     fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {

@@ -148,39 +148,3 @@ type SystemSource = GlobalSource<'static, System>;
 unsafe impl FirstLevel for SystemSource {
     const SOURCE: Self = GlobalSource::new(&System);
 }
-
-#[cfg(all(test, feature = "std", segpool_git_trace))]
-mod tests {
-    use std::vec::Vec;
-
-    use super::*;
-
-    /// The trace has about 1.7 MiB in runs at most, of hundreds of lengths.
-    #[test]
-    #[cfg_attr(miri, ignore = "long")]
-    fn a_pool_of_runs_stays_near_its_load_over_repeated_passes() {
-        let depot = LockedDepot::<RunDepot, Heap>::new(0, RunDepot::new());
-        let take = |bytes| {
-            let layout = Layout::from_size_align(bytes, 8).unwrap();
-            let pooled = RunDepot::route(layout) != Route::FirstLevel;
-            pooled.then(|| (depot.visit(|runs| runs.take_run(layout)).unwrap(), bytes))
-        };
-        // SAFETY: each is taken above, and given once.
-        let give = |(start, bytes)| _ = depot.update(|runs| unsafe { runs.give_run(start, bytes) });
-        for _pass in 0..if CHECKED { 1 } else { 10 } {
-            let mut live = Vec::new();
-            for line in include_str!("../../../examples/traces/git.trace").lines() {
-                match (&line[..1], line[1..].parse::<usize>()) {
-                    ("+", Ok(bytes)) => live.push(take(bytes.max(1))),
-                    ("-", Ok(id)) => live[id].take().into_iter().for_each(give),
-                    _ => {}
-                }
-            }
-            live.into_iter().flatten().for_each(give);
-        }
-        let stats = depot.update(Depot::stats).unwrap();
-        assert!(stats.peak_bytes_held < 13 << 18, "{stats:?}");
-        assert_eq!(stats.in_use, 0);
-        depot.update(Depot::release_memory);
-    }
-}

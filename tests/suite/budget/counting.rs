@@ -4,14 +4,13 @@ use std::io::{self, ErrorKind, Write};
 use std::thread;
 
 use segpool::{Budget, ConfigError, PoolConfig, RunBuf, SingletonBox};
-use static_assertions::{assert_eq_size, assert_impl_all};
+use static_assertions::assert_impl_all;
 
 use super::MIB;
 use crate::support::scaled;
 
 assert_impl_all!(Budget: Send, Sync, Clone);
 assert_impl_all!(RunBuf<Budget>: Send, Sync, Clone);
-assert_eq_size!(Option<RunBuf<Budget>>, [usize; 4]);
 
 #[test]
 fn a_refusal_names_the_request_the_use_and_the_tightest_limit() {

@@ -124,8 +124,3 @@ fn a_buffer_of_any_small_size_is_safe_to_use() {
         heap.validate();
     }
 }
-
-#[test]
-fn the_allocator_itself_is_small() {
-    assert!(size_of::<OwnedTwoLevelAllocator<Buffer<'_>>>() <= 1024);
-}

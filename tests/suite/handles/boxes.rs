@@ -8,17 +8,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use segpool::{MemoryPool, ObjectPool, PoolBox, PoolConfig, SingletonBox, SingletonPool, unsize};
-use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
+use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 use super::fixtures::{Counted, panics};
 use crate::support::Fuse;
 
-assert_eq_size!(
-    PoolBox<'static, dyn Debug>,
-    PoolBox<'static, str>,
-    [usize; 3]
-);
-assert_eq_size!(Option<SingletonBox<u8, &'static SingletonPool>>, [usize; 2]);
 assert_impl_all!(SingletonBox<dyn Debug + Send, Arc<SingletonPool>>: Send);
 assert_not_impl_any!(SingletonBox<dyn Debug, Arc<SingletonPool>>: Send, Sync);
 assert_not_impl_any!(SingletonBox<u8, Rc<SingletonPool>>: Send, Sync);

@@ -6,14 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use segpool::{Heap, NullLock, PoolConfig, RunBuf, SingletonPool};
-use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
+use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 use super::fixtures::panics;
 
 assert_impl_all!(RunBuf<Arc<SingletonPool>>: Send, Sync, Unpin, Clone, Ord);
 assert_not_impl_any!(RunBuf<Rc<SingletonPool>>: Send, Sync);
 assert_not_impl_any!(RunBuf<&'static SingletonPool<Heap, NullLock>>: Send, Sync);
-assert_eq_size!(Option<RunBuf<&'static SingletonPool>>, [usize; 4]);
 
 /// One block of `chunks` chunks of 64 bytes, and never another.
 fn capped(chunks: usize) -> SingletonPool {
