@@ -29,13 +29,16 @@ unsafe impl<R: RunSource> Backend for ThroughRuns<R> {
 
     #[inline]
     unsafe fn take(&self, _: Route, layout: Layout) -> Option<NonNull<u8>> {
-        self.0.take(layout).ok().map(|(start, _)| start)
+        self.0.take(layout).ok().map(|run| run.first)
     }
 
     #[inline]
     unsafe fn give(&self, allocation: Allocation) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.give(allocation.start, allocation.layout.size()) }
+        unsafe {
+            self.0
+                .give_value(allocation.start, allocation.layout.size())
+        }
     }
 
     fn widen(&self, allocation: Allocation) -> Option<NonNull<u8>> {
@@ -44,12 +47,10 @@ unsafe impl<R: RunSource> Backend for ThroughRuns<R> {
 
     #[inline]
     unsafe fn resize(&self, allocation: Allocation, new: Layout, _: Change) -> Resized {
+        let run = self.0.run_of(allocation.start, allocation.layout.size());
         // SAFETY: the caller's promise.
-        let resized = unsafe {
-            self.0
-                .realloc(allocation.start, allocation.layout.size(), new)
-        };
-        resized.ok().map(|(start, _)| start).into()
+        let resized = unsafe { self.0.realloc(run, new) };
+        resized.ok().map(|run| run.first).into()
     }
 }
 

@@ -270,6 +270,20 @@ impl Directory {
         })
     }
 
+    /// The highest block that has any of `wanted`.
+    pub(super) fn last_marked(&self, wanted: Marks) -> Option<FiledBlock<'_>> {
+        let has_one = |block: &Block<'_>| block.subtree_marks.get() & wanted != 0;
+        let mut roots = self.roots.iter().rev().flatten().map(|root| root.0);
+        let mut block = roots.find(has_one)?;
+        loop {
+            block = match block.link(HIGH).filter(has_one) {
+                Some(higher) => higher,
+                None if block.marks.get() & wanted != 0 => return Some(self.filed(block)),
+                None => block.link(LOW)?,
+            };
+        }
+    }
+
     /// Takes note that the bound of a block may have changed.
     #[inline]
     pub(super) fn update(&self, FiledBlock { slot, block }: FiledBlock<'_>) {

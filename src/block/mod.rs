@@ -17,7 +17,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `trailer` | One block's bookkeeping, and the handles that reach it |
-//! | `trim_record` | Which pages of a block have been used since it was trimmed |
+//! | `page_record` | Which pages of a block are worth discarding, and which are not resident |
 //! | `layout` | How many bytes a block of so many chunks takes |
 //! | `directory` | Owning the blocks, and finding one |
 //! | `address_index` | The two together: freeing and taking chunks by pointer |
@@ -28,9 +28,9 @@
 mod address_index;
 mod directory;
 mod layout;
+mod page_record;
 mod pod_ptr;
 mod trailer;
-mod trim_record;
 
 pub(crate) use address_index::AddressIndex;
 pub(crate) use layout::{MOST_CHUNKS, block_layout, chunks_in};

@@ -11,7 +11,7 @@ use core::ops::Deref;
 use core::ptr::NonNull;
 use core::slice;
 
-use super::trim_record::RetiredOrRecord;
+use super::page_record::RetiredOrRecord;
 use crate::index::lanes::{Bound, Group};
 use crate::index::{BITS, Bitmap, Extent, Index, Shape, Summary, Word};
 use crate::storage::prefetch;
@@ -26,7 +26,7 @@ pub(super) const FREED_INTO: Marks = 1;
 pub(super) const WAS_EMPTY: Marks = 2;
 /// It has gained free chunks since it was last trimmed, and has no record of which.
 pub(super) const UNTRIMMED: Marks = 4;
-/// Likewise, but its `TrimRecord` says where.
+/// Likewise, but its `PageRecord` says where.
 pub(super) const PARTLY_UNTRIMMED: Marks = 8;
 /// What a free sets in a block with no record. A further free then has nothing to note.
 pub(super) const CHANGED: Marks = FREED_INTO | UNTRIMMED;
@@ -46,7 +46,7 @@ pub(super) struct Trailer {
     /// The largest `bound` among this block and those below it in the tree.
     pub(super) subtree_bound: Cell<Bound>,
     /// The number of chunks at the front that an `ObjectPool`'s teardown has passed. They hold no
-    /// value, but are not free until the pool is reset. The same word leads to the `TrimRecord`.
+    /// value, but are not free until the pool is reset. The same word leads to the `PageRecord`.
     pub(super) extra: RetiredOrRecord,
     /// In checked builds, no chunk from this one up has ever been in use. It saturates.
     pub(super) handed_out: Cell<u32>,

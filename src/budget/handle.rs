@@ -51,7 +51,7 @@ pub struct Budget(pub(super) Arc<Account<Memory>>);
 impl Budget {
     /// A budget of `limit` bytes, in chunks of 64 that are aligned to 64. It takes no chunks yet. O(1).
     pub fn new(limit: usize) -> Self {
-        Self::with_config(PoolConfig::new(64).align(64).next_size(512), limit)
+        Self::with_config(PoolConfig::new(64).align(64).next_size(16), limit)
     }
 
     /// A budget of `limit` bytes, with the chunks that `config` describes. Its `byte_limit` and `chunk_limit`
@@ -66,7 +66,7 @@ impl Budget {
 
     /// Like [`with_config`](Self::with_config), but returns the failure. O(1).
     pub fn try_with_config(config: PoolConfig, limit: usize) -> Result<Self, ConfigError> {
-        Ok(Self(Account::root(limit, Memory::new(config, limit)?)))
+        Ok(Self(Account::root(limit, Memory::new(config)?)))
     }
 
     /// A budget inside this one, on the same memory. What it uses, this one uses too. Its limit may be the
@@ -105,18 +105,14 @@ impl Budget {
     /// O(1) beside the waiters that it serves, and O(waiters) if it goes below the size of one. Lowering a
     /// root's limit may also [`trim`](Self::trim).
     pub fn set_limit(&self, limit: usize) {
-        self.0.set_limit(limit, || {
-            if self.0.is_root() {
-                self.0.memory().set_limit(limit);
-            }
-        });
-        self.0.keep_residency(0);
+        self.0.set_limit(limit);
+        self.0.memory().follow(self.0.usage(), 0);
     }
 
     /// Gives the free pages of this budget's whole tree back to the system now, and says how many bytes that
     /// was, at the cost of [`Pool::trim`](crate::Pool::trim). The limit needs no such call.
     pub fn trim(&self) -> usize {
-        self.0.memory().sweep()
+        self.0.memory().trim()
     }
 }
 

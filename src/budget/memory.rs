@@ -1,147 +1,177 @@
-//! The pool under a tree of budgets, and when its free pages go back to the system.
+//! The ladder under a tree of budgets, and when its free pages go back to the system.
 //!
-//! The pool takes a new block whenever its free chunks do not fit a request, so it may hold much more
-//! than the limit. What must follow the limit is the part that is resident. While the blocks come to
-//! little more than the limit there is nothing to do. Beyond that, the bytes freed since the last sweep
-//! are counted, and once they and the bytes in use come to too much, the free pages are discarded.
+//! The pools add blocks freely, so they may hold much more than the limit. What must follow the limit is the
+//! part that is resident. So the pools count their *dirty* pages, those that they have handed out and not
+//! discarded since, and these have an *allowance*. A request that would pass it first has the lists emptied, in
+//! the hope of a place that is dirty already. If there is still too much, just that much is discarded.
 
-use core::alloc::Layout;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::Arc;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use super::accounts::Usage;
+use super::bands::{Bands, PAGE, RUNGS};
+use crate::shared::{Ladder, Rungs};
 use crate::source::Mapped;
-use crate::{ConfigError, PoolConfig, SingletonPool, UserAllocator};
+use crate::{ConfigError, DefaultLock, Pool, PoolConfig};
 
-/// The bounds on a block that short runs share. Between them it is an eighth of the limit.
-pub(super) const SMALLEST_BLOCK: usize = 64 << 10;
-const LARGEST_BLOCK: usize = 4 << 20;
+/// What may be dirty beyond twice what handles hold, however high the limit.
+const SPARE: usize = 32 << 20;
+/// What may be dirty beyond a limit, however low.
+const LEAST_SLACK: usize = 112 << 10;
+const LEAST_STEP: usize = 16 << 10;
 
-/// All in bytes.
-struct Gauges {
-    /// The root's limit.
-    limit: AtomicUsize,
-    /// What may be resident. It is short of the promised half again, for the pool's bookkeeping.
-    allowed: AtomicUsize,
-    held: AtomicUsize,
-    /// While `held` is above `allowed`: at least what is free and still resident.
-    unswept: AtomicUsize,
+pub(super) type LockedRungs<'a> = Rungs<'a, Mapped, DefaultLock, RUNGS>;
+
+/// The bytes that may be dirty. It is short of the promised half again, to leave room for a `step`.
+#[inline(always)]
+fn allowance(usage: Usage) -> usize {
+    let slack: usize = (usage.limit / 64 * 29).max(LEAST_SLACK);
+    let by_limit: usize = (usage.limit.saturating_add(slack)).saturating_sub(usage.unspent);
+    by_limit.min(usage.spent.saturating_mul(2).saturating_add(SPARE))
 }
 
-/// Blocks straight from the system, counted.
-pub(super) struct Blocks(Arc<Gauges>);
-
-impl Blocks {
-    fn count(&self, returned: usize, taken: usize) {
-        let before = self.0.held.load(Relaxed);
-        self.0.held.store(before - returned + taken, Relaxed);
-        if before <= self.0.allowed.load(Relaxed) {
-            // Frees have not been counted so far.
-            self.0.unswept.store(before, Relaxed);
-        }
-    }
+/// How far things must move for it to be worth closing the shards again.
+fn step(allowance: usize) -> usize {
+    (allowance / 64).max(LEAST_STEP)
 }
 
-// SAFETY: forwards to a source with no state.
-unsafe impl UserAllocator for Blocks {
-    fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        Mapped
-            .malloc(layout)
-            .inspect(|_| self.count(0, layout.size()))
-    }
-
-    unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
-        self.count(layout.size(), 0);
-        // SAFETY: the same contract.
-        unsafe { Mapped.free(block, layout) }
-    }
-
-    unsafe fn realloc(
-        &mut self,
-        block: NonNull<u8>,
-        layout: Layout,
-        new_size: usize,
-    ) -> Option<NonNull<u8>> {
-        // SAFETY: the same contract.
-        unsafe { Mapped.realloc(block, layout, new_size) }
-            .inspect(|_| self.count(layout.size(), new_size))
-    }
-
-    unsafe fn discard(&mut self, start: NonNull<u8>, bytes: usize) -> bool {
-        // SAFETY: the same contract.
-        unsafe { Mapped.discard(start, bytes) }
-    }
-
-    /// Runs of many lengths can wait in a pool of two and a half times what is in use, or of 1 MiB.
-    fn room_to_spare(&self, needed: usize, used: usize) -> usize {
-        let most = (used.saturating_mul(5) / 2).max(1 << 20);
-        most.min(self.0.allowed.load(Relaxed))
-            .saturating_sub(needed)
-    }
-
-    fn may_fill_chunks(&self) -> bool {
-        false
-    }
+fn dirty_bytes(pools: &[Pool<Mapped>; RUNGS]) -> usize {
+    (pools.iter().map(|pool| pool.chunk_pool().dirty_bytes())).sum()
 }
 
 /// It is `pub` only so that a sealed trait can name it.
 #[allow(missing_debug_implementations)]
 pub struct Memory {
-    pub(super) pool: SingletonPool<Blocks>,
-    gauges: Arc<Gauges>,
+    pub(super) bands: Bands,
+    /// Whether a value has had to stay on a rung above its own, so that its size does not tell where it is.
+    pub(super) has_strays: AtomicBool,
+    /// The pools' dirty bytes, as the last call that changed them left them.
+    dirty: AtomicUsize,
+    /// What may be dirty beyond the allowance, since pages with runs in use cannot go. Frees use it up.
+    excused: AtomicUsize,
+    /// While handles hold this much, and nothing prepaid is unspent, a free has nothing to look at.
+    calm_from: AtomicUsize,
+    pub(super) ladder: Ladder<Mapped, DefaultLock, RUNGS>,
 }
 
 impl Memory {
-    pub(super) fn new(config: PoolConfig, limit: usize) -> Result<Self, ConfigError> {
-        let mut config = config.byte_limit(usize::MAX).chunk_limit(usize::MAX);
-        if config.max_size == 0 {
-            let block = (limit / 8).clamp(SMALLEST_BLOCK, LARGEST_BLOCK);
-            config.max_size = block.div_ceil(config.requested_size);
+    pub(super) fn new(config: PoolConfig) -> Result<Self, ConfigError> {
+        crate::pool::Growth::new(config)?;
+        let (bands, configs) = Bands::new(config)?;
+        let [low, middle, high] = configs.map(|config| Pool::try_with_allocator(config, Mapped));
+        Ok(Self {
+            bands,
+            has_strays: AtomicBool::new(false),
+            dirty: AtomicUsize::new(0),
+            excused: AtomicUsize::new(0),
+            calm_from: AtomicUsize::new(0),
+            ladder: Ladder::of([low?, middle?, high?]),
+        })
+    }
+
+    /// Takes `length` chunks of `rung` under the lock. They are in `usage` already, unless they replace others.
+    #[inline(never)]
+    pub(super) fn take_locked(
+        &self,
+        rung: usize,
+        length: usize,
+        align: usize,
+        usage: impl FnOnce() -> Usage,
+    ) -> Option<NonNull<u8>> {
+        self.ladder.with(|rungs| {
+            let mut first = rungs.take(rung, length, align);
+            if self.count_dirty(rungs) {
+                let allowance: usize = allowance(usage());
+                if let Some(untouched) = first.filter(|_| self.exceeds(allowance)) {
+                    // SAFETY: it has just been taken.
+                    unsafe { rungs.pools()[rung].insert_run(untouched, length) };
+                    first = rungs.gathered()[rung].take_after_miss(length, align);
+                    self.shed(rungs, allowance, allowance);
+                }
+            }
+            first.inspect(|_| rungs.tend_shard(rung, length, true))
+        })
+    }
+
+    /// Brings `dirty` up to date, and says whether it has changed.
+    pub(super) fn count_dirty(&self, rungs: &mut LockedRungs<'_>) -> bool {
+        let dirty: usize = dirty_bytes(rungs.pools());
+        let changed: bool = dirty != self.dirty.load(Relaxed);
+        if changed {
+            self.publish(dirty, self.excused.load(Relaxed));
         }
-        let [limit_gauge, allowed, held, unswept] = [0; 4].map(AtomicUsize::new);
-        let gauges = Arc::new(Gauges {
-            limit: limit_gauge,
-            allowed,
-            held,
-            unswept,
-        });
-        let pool = SingletonPool::try_with_allocator(config, Blocks(Arc::clone(&gauges)))?;
-        let memory = Self { pool, gauges };
-        memory.set_limit(limit);
-        Ok(memory)
+        changed
     }
 
-    pub(super) fn set_limit(&self, limit: usize) {
-        let gauges = &*self.gauges;
-        gauges.limit.store(limit, Relaxed);
-        let allowed = limit.saturating_add((limit / 8 * 3).max(SMALLEST_BLOCK));
-        gauges.allowed.store(allowed, Relaxed);
-        gauges.unswept.store(gauges.held.load(Relaxed), Relaxed);
+    /// It is called under the lock.
+    fn publish(&self, dirty: usize, excused: usize) {
+        self.dirty.store(dirty, Relaxed);
+        self.excused.store(excused, Relaxed);
+        let calm_from: usize = match excused {
+            0 => dirty.saturating_sub(SPARE).div_ceil(2),
+            _ => usize::MAX,
+        };
+        self.calm_from.store(calm_from, Relaxed);
     }
 
-    /// Whether more could be resident than is allowed. If so, every call reports to `follow`.
+    fn exceeds(&self, allowance: usize) -> bool {
+        self.dirty.load(Relaxed) > allowance.saturating_add(self.excused.load(Relaxed))
+    }
+
+    /// Like `follow`, after a free.
     #[inline(always)]
-    pub(super) fn holds_too_much(&self) -> bool {
-        self.gauges.held.load(Relaxed) > self.gauges.allowed.load(Relaxed)
+    pub(super) fn follow_free(&self, usage: Usage, freed: usize) {
+        if usage.spent < self.calm_from.load(Relaxed) || usage.unspent > 0 {
+            self.follow(usage, freed);
+        }
     }
 
-    /// Counts `freed` bytes, and says whether it is time to `sweep`, now that the root has `used` in use.
-    pub(super) fn follow(&self, freed: usize, used: usize) -> bool {
-        let gauges = &*self.gauges;
-        let unswept = gauges
-            .unswept
-            .fetch_add(freed, Relaxed)
-            .saturating_add(freed);
-        // Under a limit that has been lowered, what is in use can be too much by itself.
-        let worthwhile = unswept >= (gauges.limit.load(Relaxed).max(used) / 8).max(SMALLEST_BLOCK);
-        worthwhile && unswept.saturating_add(used) > gauges.allowed.load(Relaxed)
+    /// Follows a call that has `freed` so many bytes, or may have lowered the allowance in another way.
+    #[inline(never)]
+    pub(super) fn follow(&self, usage: Usage, freed: usize) {
+        let allowance: usize = allowance(usage);
+        if self.dirty.load(Relaxed) <= allowance {
+            return;
+        }
+        // The run may have been the last in use on the pages at its two ends.
+        let use_up = |excused: usize| Some(excused.saturating_sub(freed.saturating_add(2 * PAGE)));
+        let _ = self.excused.fetch_update(Relaxed, Relaxed, use_up);
+        if self.exceeds(allowance) {
+            // The allowance is falling, and the next free should not have to come back here.
+            let target: usize = allowance.saturating_sub(step(allowance));
+            self.ladder
+                .with(|rungs| self.shed(rungs, allowance, target));
+        }
     }
 
-    /// Gives the free pages back, and says how many bytes that was.
-    pub(super) fn sweep(&self) -> usize {
-        self.pool.with_all(|pool| {
-            self.gauges.unswept.store(0, Relaxed);
-            pool.with_source().trim_keeping_next_size()
+    /// Discards free pages until only `target` bytes are dirty, from the rung that has most to spare.
+    #[cold]
+    fn shed(&self, rungs: &mut LockedRungs<'_>, allowance: usize, target: usize) {
+        let mut excess: usize = dirty_bytes(rungs.gathered()).saturating_sub(target);
+        let mut pools = rungs.pools().each_mut();
+        pools.sort_unstable_by_key(|pool| {
+            let spare = pool
+                .chunk_pool()
+                .dirty_bytes()
+                .saturating_sub(pool.stats().bytes_in_use);
+            core::cmp::Reverse(spare)
+        });
+        for pool in pools {
+            excess = excess.saturating_sub(pool.with_source().shed(excess));
+        }
+        let dirty: usize = dirty_bytes(rungs.pools());
+        match dirty.saturating_sub(allowance) {
+            0 => self.publish(dirty, 0),
+            pinned => self.publish(dirty, pinned + step(allowance)),
+        }
+    }
+
+    /// Gives all the free pages back, and says how many bytes that was.
+    pub(super) fn trim(&self) -> usize {
+        self.ladder.with(|rungs| {
+            let trimmed: usize = rungs.gathered().iter_mut().map(Pool::trim).sum();
+            self.publish(dirty_bytes(rungs.pools()), self.excused.load(Relaxed));
+            trimmed
         })
     }
 }

@@ -1,21 +1,24 @@
-//! The budget layer: a tree of counters over one `SingletonPool`.
+//! The budget layer: a tree of counters over one ladder of pools.
 //!
 //! ```text
 //! Budget (handle)      the public calls; a clone is another `Arc` of the same account
 //!  └─ Account          a limit and what is used of it, under a parent or none (accounts)
 //!      └─ Tree         what a root and its descendants share:
 //!          ├─ Lines    who waits to prepay, and at which account (waiting)
-//!          └─ Memory   the pool, and when its free pages go back (memory)
+//!          └─ Memory   the ladder, and when its free pages go back (memory)
+//!              └─ Bands    which rung serves which size (bands); `placing` moves runs between them
 //! ```
 //!
 //! Take a query's budget of 1 MiB under a process's of 8 MiB, and a buffer of 100 bytes in the query.
 //! That is two chunks, so 128 is added to the query's counter and then to the process's. Only then is
-//! the pool asked, which has no limit of its own. When the buffer is dropped the chunks go back, and 128
+//! the lowest rung asked, which has no limit of its own. When the buffer is dropped the chunks go back, and 128
 //! comes off both counters. If one of those shows that somebody waits there, the waiter is served.
 
 mod accounts;
+mod bands;
 mod handle;
 mod memory;
+mod placing;
 mod prepaying;
 mod runs;
 mod sync;

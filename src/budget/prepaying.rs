@@ -24,6 +24,13 @@ impl Budget {
             .ok_or_else(refusal)
     }
 
+    /// A child for `bytes` that have been charged. They may be for memory from elsewhere, so free pages make way.
+    fn prepaid_child(&self, bytes: usize) -> Self {
+        let child: Self = Self(self.0.prepaid_child(bytes));
+        self.0.memory().follow(child.0.usage(), 0);
+        child
+    }
+
     /// A child whose limit is `bytes`, rounded up to whole chunks. All of it is charged to this budget now,
     /// and until the child's last clone and handle have gone, so nobody else can make a request inside it
     /// fail. Each buffer in it is rounded up by itself, so round each before adding them up. It does not
@@ -45,7 +52,7 @@ impl Budget {
     pub fn prepay(&self, bytes: usize) -> Result<Self, OutOfMemory> {
         let bytes = self.rounded(bytes)?;
         self.0.charge(bytes)?;
-        Ok(Self(self.0.prepaid_child(bytes)))
+        Ok(self.prepaid_child(bytes))
     }
 
     /// Like [`prepay`](Self::prepay), but waits until there is room, on any runtime. O(depth × log waiters).
@@ -114,7 +121,7 @@ impl Future for Prepayment {
             *ticket = None;
             outcome?;
         }
-        Poll::Ready(Ok(Budget(account.prepaid_child(bytes))))
+        Poll::Ready(Ok(budget.prepaid_child(bytes)))
     }
 }
 

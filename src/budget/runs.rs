@@ -1,148 +1,124 @@
-//! An account as a source of runs: each call charges it first, and then asks the pool.
+//! An account as a source of runs: each call charges it first, and then asks the ladder.
 
 use core::alloc::Layout;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::accounts::Account;
-use super::memory::{Memory, SMALLEST_BLOCK};
-use crate::shared::{Granted, RunSource};
-use crate::{OutOfMemory, Pool};
-
-/// A run that grows to this many bytes is best in a block of its own, which grows without a copy.
-const LARGE: usize = 256 << 10;
+use super::memory::Memory;
+use crate::OutOfMemory;
+use crate::shared::{Lent, RunSource};
 
 impl Account<Memory> {
-    /// The bytes of the chunks that `bytes` take up, which is one for 0.
-    #[inline(always)]
-    fn cost_of(&self, bytes: usize) -> usize {
-        self.memory().pool.length_for(bytes) * self.stride()
-    }
-
     /// Charges `cost`, and keeps that charge only if `take` succeeds.
     #[inline(always)]
-    fn paying<R>(
+    fn paying(
         &self,
         cost: usize,
-        take: impl FnOnce() -> Result<R, OutOfMemory>,
-    ) -> Result<R, OutOfMemory> {
-        self.charge(cost)?;
-        let taken = take().inspect_err(|_| self.release(cost))?;
-        self.keep_residency(0);
-        Ok(taken)
+        take: impl FnOnce() -> Option<Lent>,
+    ) -> Result<Lent, OutOfMemory> {
+        self.spend(cost)?;
+        take().ok_or_else(|| {
+            self.refund(cost);
+            OutOfMemory::POOL
+        })
     }
 
-    /// Follows a call that has freed chunks worth `cost`.
+    /// Follows a call that has freed `bytes`.
     #[inline(always)]
-    fn refund(&self, cost: usize) {
-        self.release(cost);
-        self.keep_residency(cost);
+    fn note_freed(&self, bytes: usize) {
+        self.memory().follow_free(self.refund(bytes), bytes);
     }
 
-    /// Follows the shortening of a run from `bytes` to `kept`. If every such run held on to a large block,
-    /// the blocks' bookkeeping alone would in time pass the limit.
-    fn note_cut(&self, bytes: usize, kept: usize) {
-        let pool = &self.memory().pool;
-        if bytes >= SMALLEST_BLOCK && kept <= bytes / 2 && !pool.is_held_here() {
-            pool.with(Pool::expect_cuts);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn keep_residency(&self, freed: usize) {
-        #[cold]
-        #[inline(never)]
-        fn follow(account: &Account<Memory>, freed: usize) {
-            let memory = account.memory();
-            if memory.follow(freed, account.topmost().used()) && !memory.pool.is_held_here() {
-                memory.sweep();
-            }
-        }
-        if self.memory().holds_too_much() {
-            follow(self, freed);
-        }
+    /// A buffer's `Drop` is small enough to be inlined if this is not. It takes the run's fields one by one, so
+    /// that they can stay in registers.
+    ///
+    /// # Safety
+    /// As for `give`.
+    #[inline(never)]
+    unsafe fn give_parts(&self, first: NonNull<u8>, bytes: usize, place: u8) {
+        // SAFETY: the same contract.
+        unsafe {
+            self.vacate(Lent {
+                first,
+                bytes,
+                place,
+            })
+        };
+        self.note_freed(bytes);
     }
 }
 
-// SAFETY: the runs are the pool's, which lives as long as any account of its tree.
+// SAFETY: the runs lie in the ladder's, which lives as long as any account of its tree, and no two share a chunk.
 unsafe impl RunSource for Account<Memory> {
     #[inline(always)]
     fn stride(&self) -> usize {
-        self.memory().pool.stride()
+        self.memory().bands.unit
     }
 
     #[cfg(segpool_allocator)]
     fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>> {
-        self.memory().pool.own_pointer(chunk)
+        self.memory().ladder.own_pointer(chunk)
     }
 
     #[inline(always)]
-    fn take(&self, layout: Layout) -> Granted {
-        let pool = &self.memory().pool;
-        let (length, stride) = pool.length_and_stride(layout.size());
-        let take = || {
-            pool.take_chunks(length, stride, layout.align())
-                .ok_or(OutOfMemory::POOL)
-        };
-        Ok((self.paying(length * stride, take)?, length * stride))
+    fn take(&self, layout: Layout) -> Result<Lent, OutOfMemory> {
+        let units: usize = self.memory().bands.units(layout.size());
+        self.paying(units * self.stride(), || self.place(units, layout.align()))
     }
 
-    #[inline]
-    fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
-        self.take(layout).map(|(first, _)| first)
+    #[inline(always)]
+    fn run_of(&self, first: NonNull<u8>, bytes: usize) -> Lent {
+        self.find(first, self.memory().bands.units(bytes))
     }
 
-    #[inline(never)]
-    unsafe fn give(&self, first: NonNull<u8>, bytes: usize) {
+    #[inline(always)]
+    unsafe fn give(&self, run: Lent) {
         // SAFETY: the same contract.
-        unsafe { self.memory().pool.give(first, bytes) };
-        self.refund(self.cost_of(bytes));
+        unsafe { self.give_parts(run.first, run.bytes, run.place) }
     }
 
-    #[inline(never)]
-    unsafe fn give_end(&self, start: NonNull<u8>, bytes: usize) {
-        let pool = &self.memory().pool;
-        let (length, stride) = pool.length_and_stride(bytes);
-        // SAFETY: the run begins there.
-        let first = unsafe { start.sub(length * stride - bytes) };
-        // SAFETY: the caller's promise.
-        unsafe { pool.give_chunks(first, length, stride) };
-        self.refund(length * stride);
-    }
-
-    #[inline]
-    unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize) {
-        // SAFETY: the same contract.
-        unsafe { self.memory().pool.give_front(first, bytes) };
-        self.refund(bytes);
-    }
-
-    unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize) {
-        // SAFETY: the same contract.
-        unsafe { self.memory().pool.shorten(first, bytes, kept) };
-        self.note_cut(bytes, kept);
-        self.refund(bytes - kept);
-    }
-
-    unsafe fn realloc(&self, first: NonNull<u8>, bytes: usize, new: Layout) -> Granted {
-        let (pool, old, cost) = (
-            &self.memory().pool,
-            self.cost_of(bytes),
-            self.cost_of(new.size()),
-        );
-        let added = cost.saturating_sub(old);
-        let (moved, capacity) = self.paying(added, || match added > 0 && cost >= LARGE {
-            // SAFETY: the same contract. The source is ours, and does not unwind.
-            true => unsafe { pool.grow_in_own_block(first, bytes, new) },
+    unsafe fn realloc(&self, run: Lent, new: Layout) -> Result<Lent, OutOfMemory> {
+        let units: usize = self.memory().bands.units(new.size());
+        let bytes: usize = units * self.stride();
+        let resized: Lent = if bytes > run.bytes || run.first.addr().get() % new.align() != 0 {
             // SAFETY: the same contract.
-            false => unsafe { pool.realloc(first, bytes, new) },
-        })?;
-        let dropped = old.saturating_sub(cost);
-        self.keep_residency(if moved == first { dropped } else { old });
-        if dropped > 0 {
-            self.note_cut(old, cost);
-            self.release(dropped);
+            let regrow = || unsafe { self.regrow(run, units, new.align()) };
+            self.paying(bytes.saturating_sub(run.bytes), regrow)?
+        } else if bytes < run.bytes {
+            // SAFETY: the same contract.
+            unsafe { self.cut_down(run, 0..bytes, Some(new.align())) }
+        } else {
+            run
+        };
+        if bytes < run.bytes {
+            self.note_freed(run.bytes - bytes);
         }
-        Ok((moved, capacity))
+        Ok(resized)
+    }
+
+    unsafe fn keep(&self, run: Lent, kept: Range<usize>) -> Lent {
+        // SAFETY: the same contract.
+        let shorter: Lent = unsafe { self.cut_down(run, kept, None) };
+        self.note_freed(run.bytes - shorter.bytes);
+        shorter
+    }
+
+    unsafe fn split(&self, run: Lent, at: usize, may_copy: bool) -> Option<[Lent; 2]> {
+        let (bands, sides) = (&self.memory().bands, [0..at, at..run.bytes]);
+        let mut parts: [Lent; 2] = sides.clone().map(|side| bands.part(run, side));
+        let between_chunks: bool = bands.span(parts[1]).first == parts[1].first;
+        if between_chunks && parts.iter().all(|&part| bands.may_stay(part, run.bytes)) {
+            return Some(parts);
+        }
+        let (smaller, larger) = if at <= run.bytes - at { (0, 1) } else { (1, 0) };
+        let units: usize = bands.units(parts[smaller].bytes);
+        // SAFETY: the same contract.
+        parts[smaller] =
+            may_copy.then(|| unsafe { self.place_copy(parts[smaller], units, 1) })??;
+        // SAFETY: the same contract, and the other side has been copied.
+        parts[larger] = unsafe { self.cut_down(run, sides[larger].clone(), None) };
+        Some(parts)
     }
 
     /// Near the limit it is smaller, so that several growing buffers fill a budget between them. It always

@@ -70,6 +70,14 @@ impl<'a> Bitmap<'a> {
             .sum()
     }
 
+    /// How many of `bits`, which are not empty, are set.
+    pub(crate) fn count_among(self, bits: Range<usize>) -> usize {
+        let ones = |word: Word| word.count_ones() as usize;
+        let below = |bit: usize| ones(self.word(bit / BITS) & !(Word::MAX << (bit % BITS)));
+        let whole = (bits.start / BITS..bits.end / BITS).map(|index| ones(self.word(index)));
+        whole.sum::<usize>() + below(bits.end) - below(bits.start)
+    }
+
     #[inline]
     pub(crate) fn set_one(self, bit: usize) {
         let word: &Cell<Word> = &self.levels[bit / BITS];

@@ -72,6 +72,11 @@ impl ChunkPool {
         }
     }
 
+    /// The most bytes of its blocks that are resident, if their source's pages are counted.
+    pub(crate) fn dirty_bytes(&self) -> usize {
+        self.growth.bytes_held() - self.clean_bytes()
+    }
+
     pub(crate) fn validate(&self) {
         self.list.validate();
         let held: usize = self.blocks().map(|block| block.total_size()).sum();
@@ -172,7 +177,7 @@ impl<A: UserAllocator> WithSource<'_, A> {
     #[cold]
     fn grow(mut self, taken: usize, least: usize, align: usize) -> Option<NonNull<u8>> {
         let block = (taken > 0).then(|| self.next_block(least, align))??;
-        Some(self.pool.add_block(block, taken))
+        Some(self.add_block(block, taken))
     }
 
     /// Adds a block and takes its first `taken` chunks. One that is wanted larger than `next_size`
@@ -184,30 +189,41 @@ impl<A: UserAllocator> WithSource<'_, A> {
         } else {
             self.acquire(Request { least, ..request })
         }?;
-        Some(self.pool.add_block(block, taken))
+        Some(self.add_block(block, taken))
     }
 
-    /// Adds a block of `chunks` and takes its first `taken`. `next_size` stays.
-    pub(super) fn add_exact_block(&mut self, chunks: usize, taken: usize) -> Option<NonNull<u8>> {
-        let block = self.acquire(Request {
-            wanted: chunks,
-            least: chunks,
-            align: 1,
-        })?;
-        Some(self.pool.add_block(block, taken))
+    /// Like `grow_by`, but whatever `next_size` is.
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    pub(super) fn add_own_block(&mut self, request: Request) -> Option<NonNull<u8>> {
+        let block = self.acquire(request)?;
+        Some(self.add_block(block, request.least))
     }
 
-    /// Has the source grow the block at `start` to `new_chunks`, all in use, whatever the limits. Returns
-    /// where it then is. `None` leaves it as it was.
+    /// Adds a block that was acquired, and takes its first `taken` chunks.
+    #[inline]
+    fn add_block(&mut self, block: OwnedBlock, taken: usize) -> NonNull<u8> {
+        let bytes: usize = block.layout().size();
+        let first = self.pool.add_block(block, taken);
+        if self.source.has_counted_pages() {
+            // One touch would otherwise make a whole huge page resident.
+            pages::forgo_huge_pages(first, bytes);
+            self.pool.sort().count_pages(first, taken);
+        }
+        first
+    }
+
+    /// Has the source grow the block at `start` to `new_chunks`, whatever the limits, and takes the first
+    /// `taken`. Returns where it then is. `None` leaves it as it was.
     ///
     /// # Safety
-    /// It has `chunks` chunks, which are fewer and are one run of the caller's. On success they are used
+    /// It has `chunks` chunks, which are fewer than `taken` and are one run of the caller's. On success they are used
     /// only through the result. The source does not unwind.
     #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
     pub(super) unsafe fn grow_full_block(
         &mut self,
         start: NonNull<u8>,
         chunks: usize,
+        taken: usize,
         new_chunks: usize,
     ) -> Option<NonNull<u8>> {
         let stride = self.pool.alloc_size();
@@ -232,7 +248,7 @@ impl<A: UserAllocator> WithSource<'_, A> {
         let block =
             unsafe { OwnedBlock::new(first, length, layout, self.source.may_fill_chunks()) };
         self.pool.growth.note_taken(&block);
-        self.pool.add_block(block, length);
+        self.add_block(block, taken.min(length));
         // To Valgrind, handing them out has made them unwritten.
         shadow::reveal(first, chunks * stride);
         resized.map(|_| first)
@@ -294,7 +310,7 @@ impl<A: UserAllocator> WithSource<'_, A> {
         let missing = chunks.saturating_sub(self.pool.count_up_to(chunks));
         if missing > 0 {
             let block = self.next_block(missing, 1).ok_or(OutOfMemory::POOL)?;
-            self.pool.add_block(block, 0);
+            self.add_block(block, 0);
         }
         Ok(())
     }
@@ -309,13 +325,9 @@ impl<A: UserAllocator> WithSource<'_, A> {
         let allowed = self.pool.growth.largest_allowed(self.pool.capacity(), room);
         let chunks = allowed.ok_or(OutOfMemory::POOL)?.min(most);
         if chunks > 0 {
-            let request = Request {
-                wanted: chunks,
-                least: chunks,
-                align: 1,
-            };
+            let request = Request::up_to(chunks, chunks);
             let block = self.acquire(request).ok_or(OutOfMemory::POOL)?;
-            self.pool.add_block(block, 0);
+            self.add_block(block, 0);
         }
         Ok(chunks)
     }
@@ -359,28 +371,37 @@ impl<A: UserAllocator> WithSource<'_, A> {
 
     pub(crate) fn trim(&mut self) -> usize {
         self.restart();
-        self.trim_keeping_next_size()
+        self.release_empty_blocks(0) + self.shed(usize::MAX)
     }
 
-    /// Returns the empty blocks and discards the newly free pages of the others; says how many bytes.
-    pub(crate) fn trim_keeping_next_size(&mut self) -> usize {
-        let mut trimmed = self.release_empty_blocks(0);
-        let (may_record, mut advised) = (self.source.fixed_room().is_none(), None);
-        self.pool
-            .sort()
-            .visit_untrimmed(may_record, |block, start, bytes| {
+    /// Gives back free pages that may be resident, highest first, until they come to `wanted` bytes. An empty
+    /// block goes whole if all its pages are wanted. Says how many bytes that was.
+    pub(crate) fn shed(&mut self, wanted: usize) -> usize {
+        let (may_record, mut shed) = (self.source.fixed_room().is_none(), 0);
+        while shed < wanted {
+            let Some((block, dirty)) = self.pool.sort().last_untrimmed() else {
+                break;
+            };
+            if dirty <= wanted - shed && self.release_block(block) > 0 {
+                self.pool.growth.lower_next_size(self.pool.list.capacity());
+                shed += dirty;
+                continue;
+            }
+            let discard = |start: NonNull<u8>, bytes: usize| {
                 shadow::reveal(start, bytes);
                 // SAFETY: the invariant on `source`. Sorted chunks hold no link, and are not in use.
                 let discarded = unsafe { self.source.discard(start, bytes) };
                 shadow::hide(start, bytes);
-                if discarded {
-                    trimmed += bytes;
-                    if advised.replace(block.begin()) != Some(block.begin()) {
-                        pages::forgo_huge_pages(block.begin(), block.total_size());
-                    }
-                }
-            });
-        trimmed
+                discarded
+            };
+            let index = self.pool.sort();
+            let discarded = index.trim_block(block, wanted - shed, may_record, discard);
+            if discarded > 0 && !self.source.has_counted_pages() {
+                pages::forgo_huge_pages(block.begin(), block.total_size());
+            }
+            shed += discarded;
+        }
+        shed
     }
 
     /// # Safety

@@ -44,6 +44,17 @@ pub(super) struct Request {
     pub(super) align: usize,
 }
 
+impl Request {
+    /// For a block with just the chunks' own alignment.
+    pub(super) fn up_to(wanted: usize, least: usize) -> Self {
+        Self {
+            wanted,
+            least,
+            align: 1,
+        }
+    }
+}
+
 /// Boost's `next_size` rules, and the limits.
 pub(crate) struct Growth {
     /// Invariant: valid. Its `next_size` is the one that release and purge go back to.
@@ -151,6 +162,11 @@ impl Growth {
     #[inline]
     pub(super) fn restart(&mut self) {
         self.next_size = self.config.next_size;
+    }
+
+    /// Keeps the next block from more than doubling a pool that has shrunk to `capacity`.
+    pub(super) fn lower_next_size(&mut self, capacity: usize) {
+        self.next_size = self.next_size.min(capacity).max(self.config.next_size);
     }
 
     /// Whether the limits allow a block of `chunks` beside `held`.

@@ -1,8 +1,8 @@
 //! The pool layer: which chunks are free, and when to ask the source for another block.
 //!
 //! ```text
-//! Pool (untyped/)       the public calls; owns its source and its run lists
-//!  ├─ RunLists          freed plain runs, which wait for the next request of their length
+//! Pool (untyped/)       the public calls; owns its source and its run cache
+//!  ├─ RunCache          freed plain runs, which wait for the next request of their length
 //!  └─ ChunkPool         also the core of the typed pools and of the size classes
 //!      ├─ FreeList      every other free chunk: a linked head, then the blocks' bitmaps
 //!      └─ Growth        the size of the next block, and the limits
@@ -19,7 +19,7 @@ mod chunk_pool;
 mod config;
 mod free_list;
 mod growth;
-mod run_lists;
+mod run_cache;
 mod shared_source;
 mod stats;
 mod untyped;
@@ -27,6 +27,8 @@ mod untyped;
 pub(crate) use chunk_pool::{ChunkPool, WithSource};
 pub use config::PoolConfig;
 pub(crate) use growth::Growth;
+#[cfg(segpool_shards)]
+pub(crate) use run_cache::RunCache;
 pub(crate) use shared_source::SharedSource;
 pub use stats::Stats;
 pub use untyped::Pool;

@@ -1,10 +1,10 @@
-//! A plain run of a `SingletonPool` that frees itself.
+//! A run of a pool or a budget that frees itself.
 
 use core::alloc::Layout;
 use core::mem::{self, ManuallyDrop};
 use core::ptr::{self, NonNull};
 
-use super::{RunSource, SingletonRef};
+use super::{Lent, RunSource, SingletonRef};
 use crate::OutOfMemory;
 use crate::support::Room;
 
@@ -14,10 +14,13 @@ const NOWHERE: NonNull<u8> =
     NonNull::new(ptr::without_provenance_mut(1 << (usize::BITS / 2))).unwrap();
 
 pub(super) struct OwnedRun<P: SingletonRef> {
-    /// Invariant: unless `capacity` is 0, that many bytes at `start` are the end of a run of `pool` that is
-    /// ours, with the provenance of its block. Less than a chunk of the run lies before them.
+    /// Invariant: unless `capacity` is 0, `lent()` is a run of `pool` that is ours, with the provenance of its
+    /// block. It ends with `capacity` bytes at `start`.
     start: NonNull<u8>,
     capacity: usize,
+    /// The bytes of the run that lie before `start`, and in the lowest 8 bits its `place`. No run is too long
+    /// for that, as no address space is.
+    behind: u64,
     pool: P,
 }
 
@@ -32,6 +35,7 @@ impl<P: SingletonRef> OwnedRun<P> {
         Self {
             start: NOWHERE,
             capacity: 0,
+            behind: 0,
             pool,
         }
     }
@@ -40,17 +44,43 @@ impl<P: SingletonRef> OwnedRun<P> {
     #[inline(always)]
     pub(super) fn with_capacity(bytes: usize, pool: P) -> Result<Self, OutOfMemory> {
         let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory::POOL)?;
-        let (start, capacity) = match bytes {
-            0 => (NOWHERE, 0),
-            _ => pool.runs().take(layout)?,
-        };
+        let mut run: Self = Self::empty(pool);
+        if bytes > 0 {
+            let lent: Lent = run.pool.runs().take(layout)?;
+            // SAFETY: it has just been taken.
+            unsafe { run.hold(lent, 0) };
+        }
         // SAFETY: a run holds what it was taken for. Knowing that spares the first write its check.
-        unsafe { core::hint::assert_unchecked(capacity >= bytes) };
-        Ok(Self {
-            start,
-            capacity,
-            pool,
-        })
+        unsafe { core::hint::assert_unchecked(run.capacity >= bytes) };
+        Ok(run)
+    }
+
+    /// Holds `run` from now on, and starts after the bytes that it has `passed`.
+    ///
+    /// # Safety
+    /// It is a run of `pool` that is ours, and is longer than that.
+    #[inline(always)]
+    unsafe fn hold(&mut self, run: Lent, passed: usize) {
+        // SAFETY: it stays inside the run.
+        self.start = unsafe { run.first.add(passed) };
+        self.capacity = run.bytes - passed;
+        self.behind = (passed as u64) << 8 | u64::from(run.place);
+    }
+
+    /// The bytes that are held before the start.
+    #[inline(always)]
+    pub(super) fn passed(&self) -> usize {
+        (self.behind >> 8) as usize
+    }
+
+    #[inline(always)]
+    fn lent(&self) -> Lent {
+        Lent {
+            // SAFETY: the invariant on `start`. With no capacity, nothing has been passed.
+            first: unsafe { self.start.sub(self.passed()) },
+            bytes: self.passed() + self.capacity,
+            place: self.behind as u8,
+        }
     }
 
     #[inline]
@@ -73,55 +103,62 @@ impl<P: SingletonRef> OwnedRun<P> {
         }
     }
 
-    /// The run's first byte, and how far `start` is past that. The run ends where a chunk does, so the
-    /// capacity tells.
-    #[inline]
-    fn first_and_skipped(&self) -> (NonNull<u8>, usize) {
-        let skipped = self.padding_of(self.capacity);
-        // SAFETY: the invariant on `start`. It is 0 for no capacity.
-        (unsafe { self.start.sub(skipped) }, skipped)
-    }
-
-    /// Frees the chunks that the first `bytes` do not need, which is all of them for 0.
+    /// Frees the chunks that the first `bytes` do not need, which is all of them for 0. Those bytes may move.
     pub(super) fn shrink_to(&mut self, bytes: usize) {
-        if bytes >= self.capacity {
+        if self.capacity == 0 {
             return;
         }
-        let (runs, (first, skipped)) = (self.pool.runs(), self.first_and_skipped());
-        let (held, kept) = (
-            skipped + self.capacity,
-            (skipped + bytes).next_multiple_of(runs.stride()),
-        );
+        let (runs, run, passed) = (self.pool.runs(), self.lent(), self.passed());
         if bytes == 0 {
-            (self.start, self.capacity) = (NOWHERE, 0);
-            // SAFETY: the invariant on `start`, which no longer covers them.
-            unsafe { runs.give(first, held) };
-        } else if kept < held {
-            self.capacity = kept - skipped;
-            // SAFETY: likewise.
-            unsafe { runs.shorten(first, held, kept) };
+            (self.start, self.capacity, self.behind) = (NOWHERE, 0, 0);
+            // SAFETY: the invariant on `start`, which no longer covers it.
+            return unsafe { runs.give(run) };
+        }
+        let end: usize = passed + bytes.min(self.capacity);
+        let kept = passed - passed % runs.stride()..end + self.padding_of(end);
+        if kept.len() < run.bytes {
+            // SAFETY: the invariant on `start`, which is mended next.
+            let shorter: Lent = unsafe { runs.keep(run, kept.clone()) };
+            // SAFETY: it has the bytes from `start` on.
+            unsafe { self.hold(shorter, passed - kept.start) };
         }
     }
 
-    /// Moves the start on by `count` bytes, or to the end, and frees the chunks that it has passed.
+    /// Cuts a run that has only grown down to that of a value of `layout`, as which it is aligned.
+    pub(super) fn fit(&mut self, layout: Layout) {
+        if layout.size() < self.capacity {
+            // SAFETY: the invariant on `start`, which is mended next.
+            let fitted = unsafe { self.pool.runs().realloc(self.lent(), layout) };
+            // SAFETY: the result is ours.
+            unsafe { self.hold(fitted.expect("shrinking cannot fail"), 0) };
+        }
+    }
+
+    /// Moves the start on by `count` bytes. If that is the end, the run is freed.
     #[inline]
     pub(super) fn skip(&mut self, count: usize) {
         if count >= self.capacity {
             return self.shrink_to(0);
         }
-        let (first, skipped) = self.first_and_skipped();
-        // SAFETY: it stays inside the run.
-        self.start = unsafe { self.start.add(count) };
-        self.capacity -= count;
-        let passed = skipped + count - self.first_and_skipped().1;
-        if passed > 0 {
-            // SAFETY: the invariant on `start`, which no longer covers them.
-            unsafe { self.pool.runs().give_front(first, passed) };
+        // SAFETY: it is the same run.
+        unsafe { self.hold(self.lent(), self.passed() + count) };
+    }
+
+    /// Moves the start back to the run's first byte, and the first `bytes` with it.
+    pub(super) fn rewind(&mut self, bytes: usize) {
+        if self.passed() > 0 {
+            let run: Lent = self.lent();
+            // SAFETY: the invariant on `start`; both places lie in the run.
+            unsafe { run.first.copy_from(self.start, bytes.min(self.capacity)) };
+            // SAFETY: it is the same run.
+            unsafe { self.hold(run, 0) };
         }
     }
 
-    /// Gives the bytes from `at` on to a run of their own, if that is all of them or a chunk ends there.
-    pub(super) fn split_off(&mut self, at: usize) -> Option<Self>
+    /// Gives the bytes from `at` on to a run of their own, if that is all of them, or if a chunk ends there
+    /// and `RunSource::split` can.
+    #[inline]
+    pub(super) fn split_off(&mut self, at: usize, may_copy: bool) -> Option<Self>
     where
         P: Clone,
     {
@@ -133,16 +170,21 @@ impl<P: SingletonRef> OwnedRun<P> {
         if at == 0 {
             mem::swap(self, &mut tail);
         } else if rest > 0 {
-            // SAFETY: `at` is inside the run.
-            tail.start = unsafe { self.start.add(at) };
-            (self.capacity, tail.capacity) = (at, rest);
+            let passed: usize = self.passed();
+            // SAFETY: the invariant on `start`, which is mended next. A chunk ends there.
+            let [front, back] =
+                unsafe { self.pool.runs().split(self.lent(), passed + at, may_copy) }?;
+            // SAFETY: it is ours, and ends after `start`.
+            unsafe { self.hold(front, passed) };
+            // SAFETY: it is ours, and a clone leads to the same pool.
+            unsafe { tail.hold(back, 0) };
         }
         Some(tail)
     }
 }
 
 // SAFETY: the invariant on `start`; `realloc` keeps the contents, and the run if it fails. Growing keeps
-// the skipped bytes, so it refuses an alignment that they would spoil.
+// the passed bytes, so it refuses an alignment that they would spoil.
 unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     #[inline]
     fn start(&self) -> NonNull<u8> {
@@ -157,20 +199,18 @@ unsafe impl<P: SingletonRef> Room for OwnedRun<P> {
     /// It has at least one chunk afterwards.
     #[inline]
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory> {
-        let runs = self.pool.runs();
-        if self.capacity == 0 {
-            (self.start, self.capacity) = runs.take(layout)?;
-            return Ok(());
-        }
-        let (first, skipped) = self.first_and_skipped();
-        let whole =
-            Layout::from_size_align(skipped + layout.size().max(self.capacity), layout.align());
-        let whole =
-            (whole.ok().filter(|_| skipped % layout.align() == 0)).ok_or(OutOfMemory::POOL)?;
-        // SAFETY: the invariant on `start`, which is mended next.
-        let (moved, bytes) = unsafe { runs.realloc(first, skipped + self.capacity, whole) }?;
-        // SAFETY: the run is longer than the skipped bytes.
-        (self.start, self.capacity) = (unsafe { moved.add(skipped) }, bytes - skipped);
+        let (runs, passed) = (self.pool.runs(), self.passed());
+        let grown: Lent = if self.capacity == 0 {
+            runs.take(layout)?
+        } else {
+            let bytes: usize = passed.saturating_add(layout.size().max(self.capacity));
+            let whole = Layout::from_size_align(bytes, layout.align()).ok();
+            let whole = whole.filter(|_| passed % layout.align() == 0);
+            // SAFETY: the invariant on `start`, which is mended next.
+            unsafe { runs.realloc(self.lent(), whole.ok_or(OutOfMemory::POOL)?) }?
+        };
+        // SAFETY: it is ours, and no shorter than before.
+        unsafe { self.hold(grown, passed) };
         Ok(())
     }
 }
@@ -180,7 +220,7 @@ impl<P: SingletonRef> Drop for OwnedRun<P> {
     fn drop(&mut self) {
         if self.capacity > 0 {
             // SAFETY: the invariant on `start`.
-            unsafe { self.pool.runs().give_end(self.start, self.capacity) }
+            unsafe { self.pool.runs().give(self.lent()) }
         }
     }
 }

@@ -1,57 +1,100 @@
 //! What a handle takes its memory from.
 
 use core::alloc::Layout;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use crate::OutOfMemory;
 
-/// A run's first byte, and the bytes of all its chunks.
-pub type Granted = Result<(NonNull<u8>, usize), OutOfMemory>;
+/// Whole chunks that a source has lent. It is `pub` only so that a sealed trait can name it.
+#[derive(Clone, Copy, Debug)]
+pub struct Lent {
+    pub(crate) first: NonNull<u8>,
+    pub(crate) bytes: usize,
+    /// What else the source needs to know when it gets them back.
+    pub(crate) place: u8,
+}
+
+impl Lent {
+    /// The address `bytes` on from the first.
+    #[inline(always)]
+    pub(crate) fn at(self, bytes: usize) -> NonNull<u8> {
+        self.first.map_addr(|address| address.saturating_add(bytes))
+    }
+}
+
+/// The chunks of `size` that `bytes` take up, which is one for 0.
+#[inline(always)]
+pub(crate) fn chunks_for(bytes: usize, size: usize) -> usize {
+    let last = bytes.saturating_sub(1);
+    // A division takes longer than the rest of a call, and most pools can do without.
+    if size & size.wrapping_sub(1) == 0 {
+        (last >> size.trailing_zeros()) + 1
+    } else if last < size {
+        1
+    } else {
+        last / size + 1
+    }
+}
 
 /// Runs of equal chunks, measured in bytes. A run for some bytes has the fewest chunks that hold them,
 /// and at least one. It is `pub` only so that a sealed trait can name it.
 ///
+/// A run that has only been through `take` and `realloc` holds a *value*, and is known by its address and size.
+///
 /// # Safety
 /// A run is aligned as asked, derives from its block, and is its taker's alone until it is given back or
-/// the source is dropped. Each whole-chunk part of it is a run too. A call that fails changes nothing.
+/// the source is dropped. One that moves keeps its contents. A call that fails changes nothing.
 pub unsafe trait RunSource {
     /// The size of a chunk.
     fn stride(&self) -> usize;
 
-    fn take(&self, layout: Layout) -> Granted;
+    fn take(&self, layout: Layout) -> Result<Lent, OutOfMemory>;
 
     /// Like `take`, for what mostly fits one chunk.
-    fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory>;
+    #[inline(always)]
+    fn take_value(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
+        self.take(layout).map(|run| run.first)
+    }
 
-    /// Frees a run without waiting for the pool's lock, unless a budget then has to sweep. It is quickest for one chunk.
+    /// The run of the value of `bytes` at `first`.
+    fn run_of(&self, first: NonNull<u8>, bytes: usize) -> Lent;
+
+    /// Frees a run without waiting for the pool's lock, unless a budget then has to give pages back.
     ///
     /// # Safety
-    /// It is a run of this source for `bytes`, and is not used again.
-    unsafe fn give(&self, first: NonNull<u8>, bytes: usize);
+    /// This source lent it, and it is not used again.
+    unsafe fn give(&self, run: Lent);
 
-    /// Like `give`, for a run that ends with the `bytes` at `start`, and may begin before them.
+    /// Like `give`, for the run of a value. It is quickest for one chunk.
     ///
     /// # Safety
     /// As for `give`.
-    unsafe fn give_end(&self, start: NonNull<u8>, bytes: usize);
+    #[inline(always)]
+    unsafe fn give_value(&self, first: NonNull<u8>, bytes: usize) {
+        // SAFETY: the same contract.
+        unsafe { self.give(self.run_of(first, bytes)) }
+    }
 
-    /// Like `give`, for the whole chunks that a stream buffer has consumed.
-    ///
-    /// # Safety
-    /// As for `give`.
-    unsafe fn give_front(&self, first: NonNull<u8>, bytes: usize);
-
-    /// Like `give`, for the end of a run, so that `kept` bytes are left. The next long run may start there.
-    ///
-    /// # Safety
-    /// As for `give`, for that end. Both sizes are whole chunks, and `kept` is fewer but not none.
-    unsafe fn shorten(&self, first: NonNull<u8>, bytes: usize, kept: usize);
-
-    /// Makes it a run for `new`, with as much of its contents as fits.
+    /// Makes it a run for `new`, with as much of its contents as fits. That cannot fail if it is long enough
+    /// and so aligned.
     ///
     /// # Safety
     /// As for `give`, if it succeeds.
-    unsafe fn realloc(&self, first: NonNull<u8>, bytes: usize, new: Layout) -> Granted;
+    unsafe fn realloc(&self, run: Lent, new: Layout) -> Result<Lent, OutOfMemory>;
+
+    /// Frees all but the bytes that are `kept`, which may move.
+    ///
+    /// # Safety
+    /// As for `give`. They are whole chunks of the run, at least one.
+    unsafe fn keep(&self, run: Lent, kept: Range<usize>) -> Lent;
+
+    /// Makes two runs of one, whatever limit there is. `None` if that takes a copy, and either it `may_copy`
+    /// not or there is no memory.
+    ///
+    /// # Safety
+    /// As for `give`, if it succeeds. There are whole chunks, at least one, on both sides of `at`.
+    unsafe fn split(&self, run: Lent, at: usize, may_copy: bool) -> Option<[Lent; 2]>;
 
     /// `chunk` with the provenance of its block, unless the lock is busy.
     #[cfg(segpool_allocator)]

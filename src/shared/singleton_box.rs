@@ -35,7 +35,7 @@ use crate::typed::Unsize;
 /// ```
 pub struct SingletonBox<T: ?Sized, P: SingletonRef> {
     /// Invariant: an initialised value that we own, at the start of a run of `pool` that is ours
-    /// too, and has the chunks that its size takes.
+    /// too, and is known by the value's size.
     value: NonNull<T>,
     pool: P,
     owns: PhantomData<T>,
@@ -147,7 +147,7 @@ impl<T, P: SingletonRef> SingletonBox<T, P> {
         // SAFETY: the invariant on `value`, which is not dropped in place.
         let value: T = unsafe { start.read() };
         // SAFETY: the invariant on `value`, whose memory is now empty.
-        unsafe { pool.runs().give(start.cast(), size_of::<T>()) };
+        unsafe { pool.runs().give_value(start.cast(), size_of::<T>()) };
         value
     }
 }
@@ -222,10 +222,10 @@ impl<T, P: SingletonRef> SingletonBox<[T], P> {
     ) -> Result<Self, OutOfMemory> {
         let mut run: OwnedRun<P> = OwnedRun::empty(pool);
         let len: usize = gather(&mut run, values.into_iter())?.len();
-        match len {
-            0 => run.grow_to(Layout::new::<[T; 0]>())?,
-            _ => run.shrink_to((len * size_of::<T>()).max(1)),
+        if len == 0 {
+            run.grow_to(Layout::new::<[T; 0]>())?;
         }
+        run.fit(Layout::array::<T>(len).expect("they are in memory"));
         let (start, pool) = run.into_parts();
         // SAFETY: they start the run, which now has just their chunks.
         Ok(unsafe { Self::from_raw(NonNull::slice_from_raw_parts(start.cast(), len), pool) })
@@ -261,7 +261,7 @@ impl<T: ?Sized, P: SingletonRef> Drop for SingletonBox<T, P> {
             // SAFETY: the invariant on `value`, which has been dropped by then.
             let bytes = unsafe { size_of_dropped(value) };
             // SAFETY: likewise.
-            unsafe { pool.give(value.cast(), bytes) }
+            unsafe { pool.give_value(value.cast(), bytes) }
         });
         // SAFETY: the invariant on `value`.
         unsafe { self.value.drop_in_place() };

@@ -3,23 +3,30 @@
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::pages::{self, whole_pages};
-use super::{Heap, UserAllocator};
+use std::alloc::System;
 
-/// Each block is a mapping of its own, which on Linux is resized without a copy.
+use super::pages::{self, whole_pages};
+use super::{GlobalSource, UserAllocator};
+
+/// A process may have only so many mappings, so a smaller block gets none.
+#[cfg(segpool_maps)]
+const SMALLEST_MAPPING: usize = 128 << 10;
+
+/// A large block is a mapping of its own, which on Linux is resized without a copy. No user code runs here.
 ///
-/// Where there are no mappings, and for an alignment above a page's, it comes from the heap. That may keep
-/// a block that it gets back, so the pages are discarded first; and such a block is never resized.
+/// A small one comes from the system's allocator, as does any where there are no mappings, or with an alignment
+/// above a page's. That may keep a block that it gets back, so the pages are discarded first; and such a block
+/// is never resized.
 pub(crate) struct Mapped;
 
-// SAFETY: a mapping is aligned to a page, and the same alignment always takes the same way.
+// SAFETY: a mapping is aligned to a page, and the same layout always takes the same way.
 unsafe impl UserAllocator for Mapped {
     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
         #[cfg(segpool_maps)]
         if is_mapped(layout) {
             return system::map(layout.size());
         }
-        Heap.malloc(layout)
+        GlobalSource::new(&System).malloc(layout)
     }
 
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
@@ -33,7 +40,7 @@ unsafe impl UserAllocator for Mapped {
             unsafe { pages::discard(start, bytes) };
         }
         // SAFETY: the caller's promise.
-        unsafe { Heap.free(block, layout) }
+        unsafe { GlobalSource::new(&System).free(block, layout) }
     }
 
     unsafe fn realloc(
@@ -43,7 +50,7 @@ unsafe impl UserAllocator for Mapped {
         new_size: usize,
     ) -> Option<NonNull<u8>> {
         #[cfg(all(segpool_maps, target_os = "linux"))]
-        if is_mapped(layout) {
+        if is_mapped(layout) && new_size >= SMALLEST_MAPPING {
             let (start, size) = (block.as_ptr().cast(), layout.size());
             // SAFETY: the caller's promise.
             return system::granted(unsafe {
@@ -59,11 +66,23 @@ unsafe impl UserAllocator for Mapped {
         // SAFETY: the same contract.
         unsafe { pages::discard(start, bytes) }
     }
+
+    fn has_plenty(&self) -> bool {
+        true
+    }
+
+    fn has_counted_pages(&self) -> bool {
+        true
+    }
+
+    fn may_fill_chunks(&self) -> bool {
+        false
+    }
 }
 
 #[cfg(segpool_maps)]
 fn is_mapped(layout: Layout) -> bool {
-    layout.align() <= pages::page_size()
+    layout.size() >= SMALLEST_MAPPING && layout.align() <= pages::page_size()
 }
 
 #[cfg(all(segpool_maps, unix))]

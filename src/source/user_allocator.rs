@@ -102,12 +102,19 @@ pub unsafe trait UserAllocator {
         None
     }
 
-    /// The bytes that a busy pool may hold from this source, for speed, beyond those it has `needed`, of
-    /// which `used` are in use. A user's source may pin or count its blocks, and so is asked only in need.
-    /// It is not API.
+    /// Whether a pool may take a block that it could do without. A user's source may pin or count its blocks,
+    /// and so is asked only in need. It is not API.
     #[doc(hidden)]
-    fn room_to_spare(&self, _needed: usize, _used: usize) -> usize {
-        0
+    #[inline]
+    fn has_plenty(&self) -> bool {
+        false
+    }
+
+    /// Whether a pool counts the pages that it has touched of this source's blocks. It is not API.
+    #[doc(hidden)]
+    #[inline]
+    fn has_counted_pages(&self) -> bool {
+        false
     }
 
     /// Whether chunks may hold data that Valgrind should let users read. It is not API.
@@ -173,6 +180,16 @@ unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
     }
 
     #[inline]
+    fn has_plenty(&self) -> bool {
+        (**self).has_plenty()
+    }
+
+    #[inline]
+    fn has_counted_pages(&self) -> bool {
+        (**self).has_counted_pages()
+    }
+
+    #[inline]
     fn may_fill_chunks(&self) -> bool {
         (**self).may_fill_chunks()
     }
@@ -225,13 +242,9 @@ unsafe impl UserAllocator for Heap {
         unsafe { super::pages::discard(start, bytes) }
     }
 
-    fn room_to_spare(&self, needed: usize, used: usize) -> usize {
-        // A fuller pool is about to double, which gives it more.
-        if used <= needed / 5 * 4 {
-            needed / 16 * 3
-        } else {
-            0
-        }
+    #[inline]
+    fn has_plenty(&self) -> bool {
+        true
     }
 
     #[inline]

@@ -21,11 +21,15 @@ pub(crate) unsafe trait Room {
     fn grow_to(&mut self, layout: Layout) -> Result<(), OutOfMemory>;
 }
 
-/// Doubles `room`, or if that is refused adds a half, a quarter and so on, down to just `needed`.
-/// Going straight to that would ask a nearly full pool again for every item.
-fn grow_generously(room: &mut impl Room, needed: Layout) -> Result<(), OutOfMemory> {
+/// Adds `step` bytes to `room`, or if that is refused a half, a quarter and so on, down to just what is
+/// `needed`. Going straight to that would ask a nearly full pool again for every item.
+pub(crate) fn grow_generously(
+    room: &mut impl Room,
+    step: usize,
+    needed: Layout,
+) -> Result<(), OutOfMemory> {
     let capacity: usize = room.capacity();
-    let grown: bool = successors(Some(capacity), |&added| (added > 0).then_some(added / 2))
+    let grown: bool = successors(Some(step), |&added| (added > 0).then_some(added / 2))
         .map(|added| capacity.saturating_add(added))
         .take_while(|&bytes| bytes > needed.size())
         .filter_map(|bytes| Layout::from_size_align(bytes, needed.align()).ok())
@@ -103,7 +107,7 @@ pub(crate) fn gather<T>(
         if len == fitting {
             let coming: usize = items.size_hint().0.saturating_add(1);
             let needed: Layout = array_of::<T>(len.checked_add(coming).ok_or(OutOfMemory::POOL)?)?;
-            grow_generously(room, needed)?;
+            grow_generously(room, room.capacity(), needed)?;
             filled.0 = NonNull::slice_from_raw_parts(room.start().cast(), len);
             fitting = room
                 .capacity()

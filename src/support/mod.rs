@@ -19,7 +19,7 @@ mod side_table;
 mod zeroed;
 
 pub(crate) use dropped_size::size_of_dropped;
-pub(crate) use filling::{Room, fill, gather};
+pub(crate) use filling::{Room, fill, gather, grow_generously};
 pub(crate) use finally::Finally;
 pub(crate) use forwarding::forward_to_target;
 pub(crate) use hint::rarely;

@@ -53,7 +53,7 @@ fn explore(program: fn(Account, Account)) {
 #[test]
 fn a_waiter_is_woken_by_whichever_free_is_last() {
     explore(|root, child| {
-        let frees = [root.clone(), root.clone()].map(|root| thread::spawn(move || root.release(2)));
+        let frees = [root.clone(), root.clone()].map(|root| thread::spawn(move || root.refund(2)));
         wait_for(&child, 4).unwrap();
         frees.into_iter().for_each(|free| free.join().unwrap());
         assert_eq!((root.used(), child.used()), (4, 4));
@@ -63,10 +63,10 @@ fn a_waiter_is_woken_by_whichever_free_is_last() {
 #[test]
 fn each_waiter_passes_the_room_on() {
     explore(|root, child| {
-        let other = thread::spawn(move || wait_for(&child, 4).map(|()| child.release(4)));
-        root.release(4);
+        let other = thread::spawn(move || wait_for(&child, 4).map(|()| child.refund(4)));
+        root.refund(4);
         wait_for(&root, 4).unwrap();
-        root.release(4);
+        root.refund(4);
         other.join().unwrap().unwrap();
         assert_eq!(root.used(), 0);
     });
@@ -78,7 +78,7 @@ fn a_cancelled_waiter_lets_the_next_go() {
         let mut ticket = None;
         child.begin_charge(4, &mut ticket).unwrap();
         let (freeing, cancelling) = (root.clone(), child.clone());
-        let free = thread::spawn(move || freeing.release(2));
+        let free = thread::spawn(move || freeing.refund(2));
         let cancel = thread::spawn(move || cancelling.cancel_charge(ticket.unwrap()));
         wait_for(&root, 2).unwrap();
         free.join().unwrap();
@@ -90,11 +90,11 @@ fn a_cancelled_waiter_lets_the_next_go() {
 #[test]
 fn a_charge_that_is_undone_strands_no_waiter() {
     explore(|root, child| {
-        root.release(2);
+        root.refund(2);
         let (racing, rival) = (child.clone(), root.clone());
-        let race = thread::spawn(move || racing.charge(2).map(|()| racing.release(2)));
+        let race = thread::spawn(move || racing.charge(2).map(|()| racing.refund(2)));
         let taken = rival.charge(2).map_or(2, |()| 4);
-        root.release(taken);
+        root.refund(taken);
         wait_for(&child, 4).unwrap();
         let _ = race.join().unwrap();
         assert_eq!((root.used(), child.used()), (4, 4));

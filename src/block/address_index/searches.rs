@@ -7,9 +7,6 @@ use crate::block::directory::{Directory, FiledBlock};
 use crate::index::lanes::bound_of;
 use crate::index::{Fit, Index};
 
-/// The most empty blocks that a search passes over by choice, so that it stays logarithmic.
-const MOST_SPARED: usize = 8;
-
 /// The lowest free run of `length` or more chunks in the blocks at or above `from`. The search may
 /// have lowered that block's bound, so the caller updates the directory.
 #[inline(always)]
@@ -39,47 +36,26 @@ impl AddressIndex {
     #[inline(never)]
     pub(crate) fn take_run(&mut self, length: usize) -> Option<NonNull<u8>> {
         let (filed, fit) = first_fit(&self.directory, 0, length)?;
-        let first = chunk(filed.block, fit.start, self.stride);
-        filed.block.remove_fit(fit, length);
-        self.directory.update(filed);
-        *self.free.get_mut() -= length;
-        Some(first)
+        Some(self.take_fit(filed, fit, length))
     }
 
-    /// Takes up to `most` chunks of the lowest free run that has `least`, and says how many.
-    ///
-    /// It passes over the first few empty blocks that have more than `spared` chunks. One short run
-    /// in such a block would make the next long run need a new one.
+    /// Cuts up to `most` runs of `length` from the lowest free run that has one, and says how many.
     #[inline(never)]
-    pub(crate) fn take_up_to(
-        &mut self,
-        least: usize,
-        most: usize,
-        spared: usize,
-    ) -> Option<(NonNull<u8>, usize)> {
-        let (mut from, mut passed) = (0, 0);
-        let (filed, mut fit) = loop {
-            let (filed, fit) = first_fit(&self.directory, from, least)?;
-            let chunks = filed.block.units();
-            if fit.start > 0
-                || chunks <= spared
-                || passed == MOST_SPARED
-                || !filed.block.is_free(0..chunks)
-            {
-                break (filed, fit);
-            }
-            (from, passed) = (pass_over(&self.directory, filed), passed + 1);
+    pub(crate) fn take_runs(&mut self, length: usize, most: usize) -> Option<(NonNull<u8>, usize)> {
+        let (filed, mut fit) = first_fit(&self.directory, 0, length)?;
+        let count = match most {
+            ..=1 => 1,
+            _ => (filed.block.measure(&mut fit).len() / length).min(most),
         };
-        let first = chunk(filed.block, fit.start, self.stride);
-        let length = if most > least {
-            filed.block.measure(&mut fit).len().min(most)
-        } else {
-            least
-        };
+        Some((self.take_fit(filed, fit, count * length), count))
+    }
+
+    #[inline(always)]
+    fn take_fit(&self, filed: FiledBlock<'_>, fit: Fit, length: usize) -> NonNull<u8> {
+        let start: usize = fit.start;
         filed.block.remove_fit(fit, length);
-        self.directory.update(filed);
-        *self.free.get_mut() -= length;
-        Some((first, length))
+        self.note_taken(filed, start..start + length);
+        chunk(filed.block, start, self.stride)
     }
 
     /// Takes `length` chunks with half as many left free on either side, so that they have room to

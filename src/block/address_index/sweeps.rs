@@ -1,12 +1,14 @@
 //! Finding the memory that can go back. The marks on the blocks make the cost go with what was freed
 //! since the last time, not with the size of the pool.
 
+use core::cell::Cell;
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use super::{AddressIndex, chunk};
+use super::{AddressIndex, chunk, locate};
 use crate::PodPtr;
 use crate::block::directory::FiledBlock;
+use crate::block::page_record::PageRecord;
 use crate::block::trailer::{Block, FREED_INTO, Marks, PARTLY_UNTRIMMED, UNTRIMMED, WAS_EMPTY};
 use crate::index::Index;
 use crate::source::pages::{page_size, whole_pages};
@@ -29,29 +31,77 @@ impl AddressIndex {
         }
     }
 
-    /// Calls `visit` with the start and size of each stretch of whole free pages that it has not had
-    /// since they were last in use, and with their block. That takes a record, which is made if it
-    /// `may_record`; with none, `visit` gets all the free pages of a block that has gained a chunk.
-    pub(crate) fn visit_untrimmed(
-        &self,
-        may_record: bool,
-        mut visit: impl FnMut(PodPtr, NonNull<u8>, usize),
-    ) {
-        while let Some(filed) = self.directory.first_marked(0, TO_TRIM) {
-            let block = filed.block;
-            let mut visit =
-                |start, bytes| visit(PodPtr::new(block, self.stride.bytes()), start, bytes);
-            if let Some(record) = block.extra.record() {
-                while let Some(pages) = record.take_used() {
-                    self.visit_free_among(block, pages, &mut visit);
-                }
-            } else if self.visit_holes(filed, visit) && may_record {
-                let chunks = self.addresses(block, 0..block.units());
-                block.extra.start_record(chunks, page_size());
-            }
-            self.directory
-                .set_marks(filed, block.marks.get() & !TO_TRIM);
+    /// The bytes of the pages that are known not to be resident.
+    pub(crate) fn clean_bytes(&self) -> usize {
+        self.clean.get()
+    }
+
+    /// Sets whether the pages of `block` that `addresses` touch are `clean`, if it has a record.
+    #[inline(never)]
+    pub(super) fn set_clean(&self, block: Block<'_>, addresses: Range<usize>, clean: bool) {
+        if let Some(record) = block.extra.record() {
+            let others = self.clean.get() - record.clean_bytes();
+            record.set_clean(addresses, clean);
+            self.clean.set(others + record.clean_bytes());
         }
+    }
+
+    /// Starts the record of a new block, of which nothing was touched but the `taken` chunks at `first`.
+    pub(crate) fn count_pages(&self, first: NonNull<u8>, taken: usize) {
+        let (filed, _) = locate(&self.directory, self.stride, first, 1);
+        let block = filed.block;
+        let chunks = self.addresses(block, 0..block.units());
+        block.extra.start_record(chunks.clone(), page_size());
+        if block.extra.record().is_some() {
+            self.directory.set_marks(filed, FREED_INTO);
+            self.set_clean(block, chunks, true);
+            if taken > 0 {
+                self.set_clean(block, self.addresses(block, 0..taken), false);
+            }
+        }
+    }
+
+    /// The highest block that has gained free chunks since it was trimmed, and the most that is resident of it.
+    pub(crate) fn last_untrimmed(&self) -> Option<(PodPtr, usize)> {
+        let block = self.directory.last_marked(TO_TRIM)?.block;
+        let clean = block.extra.record().map_or(0, PageRecord::clean_bytes);
+        let whole = PodPtr::new(block, self.stride.bytes());
+        Some((whole, whole.total_size() - clean))
+    }
+
+    /// Offers `discard` each stretch of whole free pages in `block` that it has not had since they were last
+    /// in use, highest first, until it has accepted `wanted` bytes. Says how many it did.
+    ///
+    /// That takes a record, which is made if it `may_record`. With none, it is offered all the free pages.
+    pub(crate) fn trim_block(
+        &self,
+        block: PodPtr,
+        wanted: usize,
+        may_record: bool,
+        mut discard: impl FnMut(NonNull<u8>, usize) -> bool,
+    ) -> usize {
+        let (filed, _) = locate(&self.directory, self.stride, block.begin(), 1);
+        let (block, discarded) = (filed.block, Cell::new(0));
+        let mut offer = |start: NonNull<u8>, bytes: usize| {
+            if discard(start, bytes) {
+                discarded.set(discarded.get() + bytes);
+                self.set_clean(block, start.addr().get()..start.addr().get() + bytes, true);
+            }
+        };
+        if let Some(record) = block.extra.record() {
+            while let Some(pages) = record.take_untrimmed(wanted - discarded.get()) {
+                self.visit_free_among(block, pages, &mut offer);
+                if discarded.get() >= wanted {
+                    return discarded.get();
+                }
+            }
+        } else if self.visit_holes(filed, offer) && may_record {
+            let chunks = self.addresses(block, 0..block.units());
+            block.extra.start_record(chunks, page_size());
+        }
+        self.directory
+            .set_marks(filed, block.marks.get() & !TO_TRIM);
+        discarded.get()
     }
 
     /// Visits all the whole free pages of a block, and says whether any hole was the size of one.

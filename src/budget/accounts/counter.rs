@@ -69,10 +69,11 @@ impl Counter {
         }
     }
 
-    /// Says whether somebody waits here.
+    /// Returns what is used now, and whether somebody waits here.
     #[inline(always)]
-    pub(super) fn subtract(&self, bytes: usize) -> bool {
-        self.used.fetch_sub(bytes, Relaxed) & AWAITED != 0
+    pub(super) fn subtract(&self, bytes: usize) -> (usize, bool) {
+        let word: usize = self.used.fetch_sub(bytes, Relaxed) - bytes;
+        (word & !AWAITED, word & AWAITED != 0)
     }
 
     pub(super) fn is_awaited(&self) -> bool {

@@ -4,6 +4,7 @@ mod counter;
 mod waiting;
 
 use core::iter::successors;
+use core::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
 use super::sync::{AtomicUsize, Mutex, OutOfMemory};
@@ -17,6 +18,18 @@ struct Tree<M> {
     lines: Mutex<Lines<M>>,
     /// 1 if a free could not wait for that lock, and so every line is to be served.
     missed: AtomicUsize,
+    /// What the root has been charged for prepaid accounts, less what is spent in them.
+    unspent: AtomicUsize,
+}
+
+/// A whole tree's figures, in bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub(super) limit: usize,
+    /// What handles hold.
+    pub(super) spent: usize,
+    /// What is prepaid, and holds no handle yet.
+    pub(super) unspent: usize,
 }
 
 /// One budget. Amounts are whole chunks, and so even. It is `pub` only so that a sealed trait can name it.
@@ -30,6 +43,8 @@ pub struct Account<M> {
     /// What the ancestors have been charged for this account as a whole, if it is prepaid.
     prepaid: Option<usize>,
     parent: Option<Arc<Self>>,
+    /// The root, if this account or an ancestor is prepaid, so that charges do not reach it.
+    root_beyond: Option<Arc<Self>>,
     tree: Arc<Tree<M>>,
 }
 
@@ -41,29 +56,42 @@ impl<M> Account<M> {
             _apart: [0; 7],
             prepaid: None,
             parent: None,
+            root_beyond: None,
             tree: Arc::new(Tree {
                 memory,
                 lines,
                 missed: AtomicUsize::new(0),
+                unspent: AtomicUsize::new(0),
             }),
         })
     }
 
     pub(super) fn child(self: &Arc<Self>, limit: usize) -> Arc<Self> {
-        self.adopt(limit, None)
+        self.adopt(limit, None, self.root_beyond.clone())
     }
 
     /// A child that takes over a charge of `bytes`, which has been made to this account.
     pub(super) fn prepaid_child(self: &Arc<Self>, bytes: usize) -> Arc<Self> {
-        self.adopt(bytes, Some(bytes))
+        let root: &Arc<Self> = self.root_beyond.as_ref().unwrap_or_else(|| {
+            self.tree.unspent.fetch_add(bytes, Relaxed);
+            let ancestors = successors(Some(self), |account| account.parent.as_ref());
+            ancestors.last().unwrap_or(self)
+        });
+        self.adopt(bytes, Some(bytes), Some(Arc::clone(root)))
     }
 
-    fn adopt(self: &Arc<Self>, limit: usize, prepaid: Option<usize>) -> Arc<Self> {
+    fn adopt(
+        self: &Arc<Self>,
+        limit: usize,
+        prepaid: Option<usize>,
+        root_beyond: Option<Arc<Self>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             counter: Counter::new(limit),
             _apart: [0; 7],
             prepaid,
             parent: Some(Arc::clone(self)),
+            root_beyond,
             tree: Arc::clone(&self.tree),
         })
     }
@@ -97,12 +125,21 @@ impl<M> Account<M> {
         successors(Some(self), |account| account.guarantor())
     }
 
-    pub(super) fn topmost(&self) -> &Self {
-        (successors(Some(self), |account| account.parent.as_deref()).last()).unwrap_or(self)
+    pub(super) fn usage(&self) -> Usage {
+        let root: &Self =
+            (self.root_beyond.as_deref().or_else(|| self.chain().last())).unwrap_or(self);
+        root.usage_with(root.used())
     }
 
-    pub(super) fn is_root(&self) -> bool {
-        self.parent.is_none()
+    /// `usage`, for a root that has `used` so much.
+    #[inline(always)]
+    fn usage_with(&self, used: usize) -> Usage {
+        let unspent: usize = self.tree.unspent.load(Relaxed);
+        Usage {
+            limit: self.limit(),
+            spent: used.saturating_sub(unspent),
+            unspent,
+        }
     }
 
     /// The account in the chain that has the least left.
@@ -154,14 +191,36 @@ impl<M> Account<M> {
             .for_each(|account| account.counter.note_peak(account.used()));
     }
 
-    /// Undoes a charge, and serves those who were waiting for it.
+    /// Charges `bytes` for a handle.
     #[inline(always)]
-    pub(super) fn release(&self, bytes: usize) {
-        if self.guarantor().is_some() {
-            self.release_from(usize::MAX, bytes);
-        } else if self.counter.subtract(bytes) {
+    pub(super) fn spend(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        self.charge(bytes)?;
+        if self.root_beyond.is_some() {
+            self.tree.unspent.fetch_sub(bytes, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Undoes `spend`, and serves those who were waiting for it.
+    #[inline(always)]
+    pub(super) fn refund(&self, bytes: usize) -> Usage {
+        if self.parent.is_some() {
+            return self.refund_below_root(bytes);
+        }
+        let (used, awaited) = self.counter.subtract(bytes);
+        if awaited {
             self.serve_waiters();
         }
+        self.usage_with(used)
+    }
+
+    #[inline(never)]
+    fn refund_below_root(&self, bytes: usize) -> Usage {
+        if self.root_beyond.is_some() {
+            self.tree.unspent.fetch_add(bytes, Relaxed);
+        }
+        self.release_from(usize::MAX, bytes);
+        self.usage()
     }
 
     /// Takes `bytes` off the first `count` accounts of the chain.
@@ -169,7 +228,7 @@ impl<M> Account<M> {
     fn release_from(&self, count: usize, bytes: usize) {
         let mut awaited = false;
         for account in self.chain().take(count) {
-            awaited |= account.counter.subtract(bytes);
+            awaited |= account.counter.subtract(bytes).1;
         }
         if awaited {
             self.serve_waiters();
@@ -179,9 +238,14 @@ impl<M> Account<M> {
     /// Cuts the link to the parent, and returns what was prepaid and is not in use.
     fn detach(&mut self) -> Option<Arc<Self>> {
         let parent = self.parent.take()?;
+        self.root_beyond = None;
         if let Some(prepaid) = self.prepaid {
             // What forgotten handles hold stays charged.
-            parent.release(prepaid - self.used());
+            let left: usize = prepaid - self.used();
+            if parent.root_beyond.is_none() {
+                self.tree.unspent.fetch_sub(left, Relaxed);
+            }
+            parent.release_from(usize::MAX, left);
         }
         Some(parent)
     }

@@ -258,15 +258,13 @@ impl<M> Account<M> {
     }
 
     /// Sets the limit, which for a prepaid account is at most what was paid. Waiters that can no longer
-    /// ever fit are refused, and those that now fit are served. What must `also` change does so under the
-    /// same lock.
-    pub(in super::super) fn set_limit(&self, limit: usize, also: impl FnOnce()) {
+    /// ever fit are refused, and those that now fit are served.
+    pub(in super::super) fn set_limit(&self, limit: usize) {
         let limit = limit.min(self.prepaid.unwrap_or(usize::MAX));
         // They are dropped after the lock is released, as their owners may have gone by then.
         let mut refused: Vec<Arc<Self>> = Vec::new();
         self.with_lines(|lines| {
             self.counter.set_limit(limit);
-            also();
             if self.counter.largest_awaited.fetch_min(limit, Relaxed) > limit {
                 for (&ticket, waiter) in &mut lines.waiters {
                     let pays_here = || {

@@ -56,6 +56,11 @@ impl FreeList {
         self.tail.with_slack(length, align)
     }
 
+    /// The bytes of the pages that are known not to be resident.
+    pub(in crate::pool) fn clean_bytes(&self) -> usize {
+        self.tail.clean_bytes()
+    }
+
     pub(in crate::pool) fn block_count(&self) -> usize {
         self.tail.block_count()
     }

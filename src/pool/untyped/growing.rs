@@ -1,4 +1,7 @@
 //! How the plain family grows a pool, and makes room first.
+//!
+//! The rule is a load factor, as a hash table has. When a search misses, the lists are settled and it is made
+//! again. If that fails, or leaves less than half of the pool free, the pool grows.
 
 use core::ptr::NonNull;
 
@@ -9,45 +12,35 @@ use crate::pool::growth::{Holding, Request};
 /// An alignment, and a size in KiB, that a source may well have once the empty blocks are back.
 const PLAUSIBLE_ALIGN: usize = 1 << 16;
 const PLAUSIBLE_KIB: usize = 4 << 20;
-/// So many squeezes show that a pool is busy with long runs, and not just passing through a peak.
-const MOST_SQUEEZES: u16 = 2048;
 
 impl<A: UserAllocator> Pool<A> {
-    /// Takes `length` chunks from a block that the pool could do without, if it keeps breaking up listed
-    /// runs. Lists for many lengths serve few requests unless they have memory to hold runs in.
-    #[inline(always)]
-    pub(super) fn grow_if_squeezed(&mut self, length: usize) -> Option<NonNull<u8>> {
-        (self.squeezes >= MOST_SQUEEZES).then(|| self.grow_for_lists(length))?
-    }
-
+    /// Takes `length` chunks at a multiple of `align`, a power of two, after `take_ready` has missed.
     #[cold]
-    fn grow_for_lists(&mut self, length: usize) -> Option<NonNull<u8>> {
-        (self.squeezes, self.crowded) = (0, true);
-        let in_use = self.stats().in_use;
-        let missing = (in_use + in_use / 8 * 3).saturating_sub(self.chunks.capacity());
-        let chunks = missing.min(self.growth().doubling_cap());
-        // A block of up to `next_size` is the pool's ordinary growth, which waits until it is needed.
-        let worthwhile = missing > in_use / 16 && chunks > self.growth().next_size();
-        (worthwhile && (1..=chunks).contains(&length) && self.can_spare(chunks))
-            .then(|| self.with_source().add_exact_block(chunks, length))?
+    pub(crate) fn take_after_miss(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        self.settled_for(length);
+        (self
+            .take_ready(length, align)
+            .inspect(|_| self.keep_half_free()))
+        .or_else(|| self.grow(length, length, align))
     }
 
-    /// The chunks for the block of a long run; see `expect_cuts`.
-    pub(super) fn with_room_for_cuts(&self, length: usize) -> usize {
-        length.saturating_add(usize::from(self.expects_cuts) * (length / 8))
+    /// Adds a block if less than half of the pool is free, since the next miss would then come at once. A
+    /// quarter of each limit stays for requests that need it.
+    fn keep_half_free(&mut self) {
+        let (held, chunks) = (self.chunks.holding(), self.doubling());
+        let margin: usize = (held.chunks + chunks) / 3;
+        if self.source.has_plenty()
+            && self.stats().in_use > held.chunks / 2
+            && self.growth().allows(chunks + margin, held)
+        {
+            self.with_source()
+                .grow_by(Request::up_to(chunks, chunks), 0);
+        }
     }
 
-    /// Ends what earlier long runs have taught the pool about how to grow.
-    pub(super) fn forget_long_runs(&mut self) {
-        (self.long_blocks, self.squeezes, self.crowded) = (0, 0, false);
-    }
-
-    /// Whether to add a block of `chunks` that is not needed. A quarter of each limit stays for requests
-    /// that need it, and a source of the user's own may pin or count its blocks, so is asked only in need.
-    fn can_spare(&self, chunks: usize) -> bool {
-        let held = self.chunks.holding();
-        let margin = (held.chunks + chunks) / 3;
-        !self.source.may_fill_chunks() && self.growth().allows(chunks + margin, held)
+    /// The chunks of a block that doubles the pool, or of the largest that `max_size` allows.
+    fn doubling(&self) -> usize {
+        self.chunks.capacity().min(self.growth().doubling_cap())
     }
 
     /// Takes `length` chunks aligned to `align` from a new block with room for `wanted`, after the
@@ -62,7 +55,6 @@ impl<A: UserAllocator> Pool<A> {
         if length == 0 {
             return None;
         }
-        self.squeezes = 0;
         // Without slack, the quick search would not find the run again once it is free.
         let roomy = self.chunks.with_slack(length, align);
         let grown = self.replace_empty_blocks(length, wanted, roomy, align);
@@ -71,26 +63,6 @@ impl<A: UserAllocator> Pool<A> {
         }
         (self.with_source().take_any_aligned_run(length, align))
             .or_else(|| self.replace_empty_blocks(length, wanted, length, align))
-    }
-
-    /// Adds what the source allows as room to spare, beyond the `spare` chunks that earlier calls added, and
-    /// says how many chunks that was. The ordinary growth of a pool is left as it is.
-    #[cfg(segpool_shards)]
-    pub(crate) fn add_room_to_spare(&mut self, spare: usize) -> usize {
-        let (held, stride) = (self.chunks.holding(), self.alloc_size());
-        let needed = held.chunks.saturating_sub(spare) * stride;
-        let used = self.stats().bytes_in_use;
-        if spare > 0 && used > needed / 16 * 15 && self.growth().allows(2 * self.next_size(), held)
-        {
-            // Only the room to spare has kept the pool from growing, and it is now too full for its shards.
-            let _ = self.try_reserve((held.chunks - used / stride).saturating_add(1));
-            return 0;
-        }
-        let room = self.source.room_to_spare(needed, used);
-        let chunks = (room / stride).saturating_sub(spare);
-        let worthwhile = chunks > held.chunks / 32 && self.can_spare(chunks);
-        let added = worthwhile && self.with_source().add_exact_block(chunks, 0).is_some();
-        if added { chunks } else { 0 }
     }
 
     /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless
@@ -127,8 +99,7 @@ impl<A: UserAllocator> Pool<A> {
             || bytes / 1024 > held.bytes.max(PLAUSIBLE_KIB) && self.growth().allows(chunks, held)
     }
 
-    /// Takes `length` chunks from a new block. One long run gets just the `least` that it needs, but if
-    /// they keep coming they share blocks, which at most double the pool.
+    /// Takes `length` chunks from a new block. One that has to be longer than `next_size` doubles the pool.
     fn add_block(
         &mut self,
         length: usize,
@@ -136,27 +107,15 @@ impl<A: UserAllocator> Pool<A> {
         least: usize,
         align: usize,
     ) -> Option<NonNull<u8>> {
-        let long = least > self.growth().next_size();
-        if long {
-            wanted = wanted.max(self.with_room_for_cuts(length));
-            let most = self.chunks.capacity().min(self.growth().doubling_cap());
-            // A block that is mostly slack is mostly never touched, so those may grow more quickly.
-            let runs = match least / 2 >= length {
-                true => 2usize.saturating_pow(self.long_blocks as u32),
-                false => self.long_blocks,
-            };
-            wanted = wanted.max(least.saturating_mul(runs).min(most));
+        if least > self.growth().next_size() {
+            wanted = wanted.max(self.doubling());
         }
-        let first = self.with_source().grow_by(
-            Request {
-                wanted,
-                least,
-                align,
-            },
-            length,
-        )?;
-        self.long_blocks += usize::from(long);
-        Some(first)
+        let request = Request {
+            wanted,
+            least,
+            align,
+        };
+        self.with_source().grow_by(request, length)
     }
 
     /// Whether the limits would allow a block of `chunks` if the empty ones went back.

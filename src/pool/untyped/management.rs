@@ -49,7 +49,6 @@ impl<A: UserAllocator> Pool<A> {
     /// [`next_size`](Self::next_size) goes back to its start. Logarithmic for each block that has
     /// gained a free chunk since the last time.
     pub fn release_memory(&mut self) -> bool {
-        self.forget_long_runs();
         self.with_source().release_memory()
     }
 
@@ -86,14 +85,12 @@ impl<A: UserAllocator> Pool<A> {
     /// assert!(pool.trim() >= 97 << 16);
     /// ```
     pub fn trim(&mut self) -> usize {
-        self.forget_long_runs();
         self.with_source().trim()
     }
 
     /// Returns every block to the source, and says whether there was one. Pointers to chunks
     /// dangle afterwards, and [`next_size`](Self::next_size) goes back to its start. O(blocks).
     pub fn purge_memory(&mut self) -> bool {
-        self.forget_long_runs();
         self.lists.forget();
         // SAFETY: the lists have forgotten their chunks, and using any other afterwards takes the
         // caller's own `unsafe`.

@@ -4,6 +4,13 @@ use core::ptr::NonNull;
 
 use super::{Pool, Relocation};
 use crate::UserAllocator;
+use crate::pool::growth::Request;
+
+/// The chunks of a block for a run of `length`. If such runs are cut short and kept, the eighth more lets the
+/// next one follow in the same block. Each would otherwise hold on to a block of its own.
+fn with_room(length: usize) -> usize {
+    length.saturating_add(length / 8)
+}
 
 impl<A: UserAllocator> Pool<A> {
     /// Like `plan_realloc` for a longer run with the pool's own alignment. If the run is alone in its block,
@@ -34,9 +41,8 @@ impl<A: UserAllocator> Pool<A> {
         }
         let to = self.take_free_chunks(new_length, 1).or_else(|| {
             self.release_empty_blocks(0);
-            let roomy = self.with_room_for_cuts(new_length);
-            let mut add = |chunks| self.with_source().add_exact_block(chunks, new_length);
-            add(roomy).or_else(|| (roomy > new_length).then(|| add(new_length))?)
+            self.with_source()
+                .add_own_block(Request::up_to(with_room(new_length), new_length))
         })?;
         Some(Relocation {
             from,
@@ -46,20 +52,13 @@ impl<A: UserAllocator> Pool<A> {
         })
     }
 
-    /// Gives each new block for a long run an eighth more from now on. It is for a pool whose long runs are
-    /// cut short, and whose source keeps untouched pages out of memory. What is kept of many such runs then
-    /// lies side by side, where each would have held on to a block.
-    pub(crate) fn expect_cuts(&mut self) {
-        self.expects_cuts = true;
-    }
-
     /// The number of chunks in the block that starts at `first`.
     fn block_at(&self, first: NonNull<u8>) -> Option<usize> {
         let block = self.chunks.block_above(first.addr().get() - 1)?;
         (block.begin() == first).then(|| block.chunk_count())
     }
 
-    /// Makes the run at `first` and its block both `new_length` long, if the block's other chunks are free.
+    /// Grows the run at `first` to `new_length` together with its block, if the block's other chunks are free.
     ///
     /// # Safety
     /// As for `plan_growth_in_own_block`, and the run starts a block of `whole` chunks.
@@ -72,8 +71,13 @@ impl<A: UserAllocator> Pool<A> {
     ) -> Option<NonNull<u8>> {
         // SAFETY: the same contract.
         unsafe { self.resize_chunks(first, length, whole) }.then_some(())?;
-        // SAFETY: the run is now the whole block.
-        let resized = unsafe { self.with_source().grow_full_block(first, whole, new_length) };
+        let resized = [with_room(new_length), new_length]
+            .into_iter()
+            // SAFETY: the run is now the whole block, and a refusal leaves it so.
+            .find_map(|chunks| unsafe {
+                self.with_source()
+                    .grow_full_block(first, whole, new_length, chunks)
+            });
         if resized.is_none() {
             // SAFETY: the run is as it was, and what it has just taken is not needed.
             unsafe { self.resize_chunks(first, whole, length) };

@@ -4,6 +4,8 @@ use core::ptr::NonNull;
 
 use super::Pool;
 use crate::UserAllocator;
+#[cfg(segpool_shards)]
+use crate::pool::RunCache;
 
 /// # Plain runs
 /// The quick way to contiguous memory, when it does not matter where a run lies.
@@ -19,11 +21,11 @@ impl<A: UserAllocator> Pool<A> {
     /// are too small. A request that could not fit under the limits even then changes nothing. Nor
     /// does a refused one for over 4 GiB and a thousand times what the pool holds, or for an alignment
     /// above both 64 KiB and what it holds: the empty blocks stay for those. A run
-    /// longer than [`next_size`](Self::next_size) leaves that as it is and gets a block of its own
-    /// length; if such runs keep coming they share larger ones, up to [`max_size`](Self::max_size).
+    /// longer than [`next_size`](Self::next_size) leaves that as it is. Its block is as large as the pool so
+    /// far, up to [`max_size`](Self::max_size), or else just as long as the run.
     ///
-    /// A pool on the [`Heap`](crate::Heap) that keeps replacing runs of many lengths above 64 also grows by
-    /// choice, to three eighths more than is in use, while that leaves a quarter of each limit.
+    /// Runs need room to wait by length. So a pool on the [`Heap`](crate::Heap) also grows if it finds a run
+    /// only by joining those that wait, and is then more than half full. That leaves a quarter of each limit.
     ///
     /// ```
     /// let mut pool = segpool::Pool::new(64);
@@ -78,36 +80,7 @@ impl<A: UserAllocator> Pool<A> {
     /// `malloc_run`, in chunks.
     #[inline(always)]
     pub(crate) fn take_chunks(&mut self, length: usize) -> Option<NonNull<u8>> {
-        (self.take_listed(length)).or_else(|| self.take_unlisted_or_grow(length))
-    }
-
-    #[inline(never)]
-    fn take_unlisted_or_grow(&mut self, length: usize) -> Option<NonNull<u8>> {
-        (self.cut(length))
-            .or_else(|| self.grow_if_squeezed(length))
-            .or_else(|| self.search(length))
-            .or_else(|| self.grow(length, length, 1))
-    }
-
-    /// Like `take_aligned_chunks`, but never adds or returns a block.
-    #[inline]
-    pub(crate) fn take_free_chunks(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
-        match align.is_power_of_two() {
-            true if align <= self.align() => {
-                (self.take_listed(length)).or_else(|| self.take_unlisted(length))
-            }
-            true => self.take_overaligned(length, align),
-            false => None,
-        }
-    }
-
-    /// Takes a listed run of `length`, or one chunk if that needs no search. It cuts no longer run, since a
-    /// supply of every length would use up a small pool.
-    #[cfg(segpool_shards)]
-    #[inline]
-    pub(crate) fn take_ready(&mut self, length: usize) -> Option<NonNull<u8>> {
-        let single = |pool: &mut Self| pool.cut(1).or_else(|| pool.searchable().pop_ready());
-        (self.take_listed(length)).or_else(|| (length == 1).then(|| single(self))?)
+        (self.take_listed(length)).or_else(|| self.take_unlisted_or_grow(length, 1))
     }
 
     /// `malloc_run_aligned`, in chunks.
@@ -119,14 +92,23 @@ impl<A: UserAllocator> Pool<A> {
     ) -> Option<NonNull<u8>> {
         match align.is_power_of_two() {
             true if align <= self.align() => self.take_chunks(length),
-            true => self.take_overaligned_or_grow(length, align),
+            true => self.take_unlisted_or_grow(length, align),
             false => None,
         }
     }
 
     #[inline(never)]
-    fn take_overaligned_or_grow(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
-        (self.take_overaligned(length, align)).or_else(|| self.grow(length, length, align))
+    fn take_unlisted_or_grow(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        (self.take_ready(length, align)).or_else(|| self.take_after_miss(length, align))
+    }
+
+    /// Like `take_aligned_chunks` for a power of two, but never adds or returns a block.
+    #[inline]
+    pub(crate) fn take_free_chunks(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
+        self.take_ready(length, align).or_else(|| {
+            self.settled_for(length)?;
+            self.take_ready(length, align)
+        })
     }
 
     /// `free_run`, in chunks.
@@ -158,47 +140,46 @@ impl<A: UserAllocator> Pool<A> {
     /// As for `give_chunks`.
     #[inline(never)]
     unsafe fn give_without_room(&mut self, first: NonNull<u8>, length: usize) {
-        if (2..=self.lists.longest()).contains(&length) {
+        if (1..=self.lists.longest()).contains(&length) {
             self.chunks.expect_in_use(first, length);
             // Full lists go all at once, so that lengths no longer asked for do not keep their places.
             self.settled();
             // SAFETY: the same contract, and the lists are empty.
             unsafe { self.list(first, length) }
-        } else if length == 1 {
-            // SAFETY: the same contract.
-            unsafe { self.give_to_index(first) }
         } else {
             // SAFETY: the same contract.
             unsafe { self.insert_run(first, length) }
         }
     }
+}
 
-    /// Like `give_chunks`, for a run that a shard had no room for. Such runs come in floods. Single chunks
-    /// would fill the lists and stay there, to be settled once their links had left the cache.
+/// Batches, for a cache that stands in front of the pool. Checked builds have none.
+#[cfg(segpool_shards)]
+impl<A: UserAllocator> Pool<A> {
+    /// Moves the list for `length` to `cache`.
     ///
     /// # Safety
-    /// As for `give_chunks`.
-    #[cfg(segpool_shards)]
-    #[inline]
-    pub(crate) unsafe fn give_surplus(&mut self, first: NonNull<u8>, length: usize) {
-        const MOST_LISTED: usize = 2048;
-        match length {
-            // SAFETY: the same contract.
-            1 if self.lists.count() >= MOST_LISTED => unsafe { self.give_to_index(first) },
-            // SAFETY: the same contract.
-            _ => unsafe { self.give_chunks(first, length) },
-        }
+    /// The runs in `cache` are this pool's, and are in use as far as that knows.
+    pub(crate) unsafe fn lend_list<const N: usize>(
+        &mut self,
+        length: usize,
+        cache: &mut RunCache<N>,
+    ) {
+        // SAFETY: the invariant on `lists`, and the caller's promise.
+        unsafe { self.lists.pass_list(length, cache, &mut self.chunks) }
     }
 
-    /// Frees one chunk to its bitmap, which is about as quick as a list and does not touch the chunk.
+    /// Frees all the runs in `cache`.
     ///
     /// # Safety
-    /// As for `give_chunks`.
-    #[inline]
-    unsafe fn give_to_index(&mut self, chunk: NonNull<u8>) {
-        // SAFETY: the same contract.
-        unsafe { self.chunks.insert(chunk) };
-        // The lowest chunk is linked instead, and a long list of those would be a long pause.
-        self.chunks.sort();
+    /// As for `lend_list`.
+    pub(crate) unsafe fn take_back<const N: usize>(&mut self, cache: &mut RunCache<N>) {
+        if !self.lists.has_room_for_all(cache) {
+            self.settled();
+        }
+        for length in 1..=N {
+            // SAFETY: the invariant on `lists`, and the caller's promise.
+            unsafe { cache.pass_list(length, &mut self.lists, &mut self.chunks) };
+        }
     }
 }

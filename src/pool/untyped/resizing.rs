@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use super::Pool;
 use crate::UserAllocator;
 use crate::pool::ChunkPool;
-use crate::pool::run_lists::Run;
+use crate::pool::run_cache::Run;
 
 /// The most bytes that are quicker to copy than to find a good place for.
 const QUICK_TO_COPY: usize = 1024;
@@ -116,13 +116,6 @@ impl<A: UserAllocator> Pool<A> {
     ) -> bool {
         if length > 0 {
             self.chunks.expect_ends_in_use(first, length);
-            if new_length < length {
-                self.cut_off = Some((self.chunks.step(first, new_length).addr(), length));
-            }
-            let before_stretch = self.chunks.step(first, length) == self.lists.stretch.0;
-            if before_stretch && self.cut(new_length.saturating_sub(length)).is_some() {
-                return true;
-            }
         }
         // SAFETY: the same contract.
         let resize =
@@ -249,7 +242,7 @@ impl<A: UserAllocator> Pool<A> {
             return None;
         }
         self.chunks.expect_in_use(first, length);
-        let moved = (self.take_listed(new_length)).or_else(|| self.take_unlisted(new_length))?;
+        let moved = self.take_free_chunks(new_length, 1)?;
         // SAFETY: both runs are in use, so they are apart, and the new one is longer.
         unsafe { moved.copy_from_nonoverlapping(first, bytes) };
         // SAFETY: the caller goes on with `moved`.

@@ -77,7 +77,29 @@ impl<P: SingletonRef> RunBuf<P> {
     {
         let len = self.len;
         assert!(at <= len, "cannot split at {at} in a buffer of {len} bytes");
-        let rest = match self.run.split_off(at) {
+        match self.cut_front(at, false) {
+            Err(_) => self.cut_front_at_limit(at),
+            front => front,
+        }
+    }
+
+    /// Gives up what has been consumed, which may make room, and lets the pool copy for a cut between chunks.
+    #[cold]
+    fn cut_front_at_limit(&mut self, at: usize) -> Result<Self, OutOfMemory>
+    where
+        P: Clone,
+    {
+        self.shrink_to(self.capacity());
+        self.cut_front(at, true)
+    }
+
+    #[inline]
+    fn cut_front(&mut self, at: usize, pool_may_copy: bool) -> Result<Self, OutOfMemory>
+    where
+        P: Clone,
+    {
+        let len = self.len;
+        let rest = match self.run.split_off(at, pool_may_copy) {
             Some(run) => Self { run, len: len - at },
             None if at > len - at => self.copy_of(&self[at..])?,
             None => return self.copy_of(&self[..at]).inspect(|_| self.advance(at)),

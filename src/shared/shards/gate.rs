@@ -4,8 +4,8 @@
 //!  the owner, at every call         the closer, rarely
 //!  inside = true                    state = closed
 //!  fence                            fence
-//!  if state is open, use the bins   wait until inside is false
-//!  inside = false                   use the bins
+//!  if state is open, use the runs   wait until inside is false
+//!  inside = false                   use the runs
 //! ```
 //!
 //! Each writes its own flag and then reads the other's. With the fences, at least one of them sees the
@@ -61,7 +61,7 @@ impl Gate {
         self.state.load(Relaxed) != CLOSED
     }
 
-    /// Only the owner opens its gate, so the lock tells it what a closer did to the bins.
+    /// Only the owner opens its gate, so the lock tells it what a closer did to the runs.
     pub(super) fn open(&self, opening: Opening) {
         self.state.store(opening as u8, Relaxed);
         self.opened_as.store(opening as u8, Relaxed);
@@ -80,7 +80,7 @@ impl Gate {
         self.state.store(CLOSED, Relaxed);
     }
 
-    /// The last step of closing, after which the bins are the closer's.
+    /// The last step of closing, after which the runs are the closer's.
     pub(super) fn wait_until_empty(&self) {
         let mut tries = 0;
         while self.inside.load(Acquire) {

@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use super::SingletonPool;
 use crate::error::or_panic;
+use crate::shared::{Rungs, chunks_for};
 use crate::{ConfigError, Lock, Occupancy, OutOfMemory, PodPtr, Pool, Stats, UserAllocator};
 
 /// Passes calls on to the pool, which `with` or `with_all` lends.
@@ -30,9 +31,9 @@ macro_rules! frees {
         #[inline]
         pub unsafe fn $name(&self, $first: NonNull<u8> $(, $n: usize)?) {
             // SAFETY: the caller's promise.
-            let free = |pool: &mut Pool<A>| unsafe { pool.$name($first $(, $n)?) };
-            // SAFETY: likewise.
-            unsafe { self.free_or_defer($first, || 1 $(* self.length_of_elements($n))?, free) }
+            let free = |rungs: &mut Rungs<'_, A, L, 1>| unsafe { rungs.pools()[0].$name($first $(, $n)?) };
+            // SAFETY: the caller's promise.
+            unsafe { self.ladder.free_or_defer(0, $first, || 1 $(* self.length_of_elements($n))?, free) }
         }
     )*};
 }
@@ -43,7 +44,7 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     fn length_of_elements(&self, n: usize) -> usize {
         match n {
             0 => 0,
-            _ => self.length_for(n.saturating_mul(self.requested_size)),
+            _ => chunks_for(n.saturating_mul(self.requested_size), self.alloc_size()),
         }
     }
 
@@ -94,18 +95,18 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn malloc_run_aligned(&self, n: usize, align: usize) -> Option<NonNull<u8>> {
-        let (stride, length) = (self.alloc_size(), self.length_of_elements(n));
+        let length: usize = self.length_of_elements(n);
         if length == 0 || !align.is_power_of_two() {
             return None;
         }
-        self.take_chunks(length, stride, align)
+        self.ladder.take(0, length, align)
     }
 
     /// [`Pool::malloc_run_within_capacity`], from this thread's shard or under the lock.
     #[inline]
     #[must_use = "the run stays in use until it is freed"]
     pub fn malloc_run_within_capacity(&self, n: usize) -> Option<NonNull<u8>> {
-        (self.take_from_shard(self.length_of_elements(n), self.alloc_size(), 1))
+        (self.ladder.take_cached(0, self.length_of_elements(n), 1))
             .or_else(|| self.with_search(|pool, _| pool.malloc_run_within_capacity(n)))
     }
 
@@ -115,11 +116,10 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// As for that call.
     #[inline]
     pub unsafe fn free_run(&self, run: NonNull<u8>, n: usize) {
-        let (stride, length) = (self.alloc_size(), self.length_of_elements(n));
-        // SAFETY: the caller's promise.
-        if length > 0 && !unsafe { self.give_to_shard(run, length, stride) } {
-            // SAFETY: likewise.
-            unsafe { self.give_locked(run, length) }
+        let length: usize = self.length_of_elements(n);
+        if length > 0 {
+            // SAFETY: the caller's promise.
+            unsafe { self.ladder.give(0, run, length) }
         }
     }
 
@@ -190,14 +190,12 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         new_n: usize,
     ) -> Option<NonNull<u8>> {
         let (length, new_length) = (self.length_of_elements(n), self.length_of_elements(new_n));
-        let plan = |pool: &mut Pool<A>| {
-            // SAFETY: the pool is ours. The run stays in place if it can, so its neighbours matter.
-            unsafe { self.close_shards(pool) };
-            // SAFETY: the caller's promise.
-            unsafe { pool.plan_realloc(run, length, new_length, 1, true) }
+        // SAFETY: the caller's promise. The run stays in place if it can, so all its neighbours matter.
+        let plan = |rungs: &mut Rungs<'_, A, L, 1>| unsafe {
+            rungs.gathered()[0].plan_realloc(run, length, new_length, 1, true)
         };
         // SAFETY: the plan is that pool's, for the caller's run.
-        unsafe { self.realloc_with(plan) }
+        unsafe { self.ladder.realloc_with(0, plan) }
     }
 
     /// [`Pool::set_next_size`], under the lock.

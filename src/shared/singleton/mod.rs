@@ -1,26 +1,12 @@
-//! Boost's `singleton_pool`: the type, and the ways in through its lock.
+//! Boost's `singleton_pool`, which is a ladder of one rung: the type, and the ways in through its lock.
 
 mod calls;
-#[cfg(target_has_atomic = "ptr")]
-mod deferred;
 mod runs;
-#[cfg(segpool_shards)]
-mod sharded;
-#[cfg(not(segpool_shards))]
-mod unsharded;
 
 use core::fmt;
-use core::mem::ManuallyDrop;
-use core::ptr::NonNull;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Lock, Locked};
-use crate::abort::without_unwinding;
-use crate::error::or_panic;
-use crate::pool::Growth;
+use super::{Ladder, Lock, Rungs};
 use crate::{ConfigError, DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocator};
-#[cfg(target_has_atomic = "ptr")]
-use deferred::DeferredFrees;
 
 /// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
 ///
@@ -68,47 +54,8 @@ use deferred::DeferredFrees;
 /// every call panics with the text of the [`ConfigError`].
 #[doc(alias = "singleton_pool")]
 pub struct SingletonPool<A: UserAllocator = Heap, L = DefaultLock> {
-    state: ManuallyDrop<Locked<L, State<A>>>,
-    /// The pool's `alloc_size`, for calls that hold no lock. It is 0 until the pool is built.
-    stride: AtomicUsize,
+    ladder: Ladder<A, L, 1>,
     requested_size: usize,
-    /// Invariant: its runs are this pool's.
-    #[cfg(target_has_atomic = "ptr")]
-    deferred: DeferredFrees,
-    #[cfg(segpool_shards)]
-    shards: super::shards::Shards,
-}
-
-#[allow(clippy::large_enum_variant, reason = "there may be no heap")]
-enum State<A: UserAllocator> {
-    /// The source is `None` only while it moves into the pool.
-    Planned(PoolConfig, Option<A>),
-    Built(Pool<A>),
-}
-
-impl<A: UserAllocator> State<A> {
-    #[inline(always)]
-    fn pool(&mut self, stride: &AtomicUsize) -> Result<&mut Pool<A>, ConfigError> {
-        loop {
-            match self {
-                Self::Built(pool) => return Ok(pool),
-                Self::Planned(..) => self.build(stride)?,
-            }
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn build(&mut self, stride: &AtomicUsize) -> Result<(), ConfigError> {
-        if let Self::Planned(config, source) = self {
-            // Checked first, so that a failure keeps the source and is the same next time.
-            stride.store(Growth::new(*config)?.alloc_size(), Relaxed);
-            if let Some(source) = source.take() {
-                *self = Self::Built(Pool::try_with_allocator(*config, source)?);
-            }
-        }
-        Ok(())
-    }
 }
 
 #[cfg(all(feature = "alloc", target_has_atomic = "8"))]
@@ -150,30 +97,16 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
     /// assert!(UNSHARED.with(|pool| pool.malloc()).is_some());
     /// ```
     pub const fn with_custom_lock(config: PoolConfig, allocator: A) -> Self {
-        Self::with_state(
-            State::Planned(config, Some(allocator)),
-            config.requested_size,
-            0,
-        )
-    }
-
-    #[inline(always)]
-    const fn with_state(state: State<A>, requested_size: usize, stride: usize) -> Self {
         Self {
-            state: ManuallyDrop::new(Locked::new(state)),
-            stride: AtomicUsize::new(stride),
-            requested_size,
-            #[cfg(target_has_atomic = "ptr")]
-            deferred: DeferredFrees::new(),
-            #[cfg(segpool_shards)]
-            shards: super::shards::Shards::new(),
+            ladder: Ladder::planned([(config, allocator)]),
+            requested_size: config.requested_size,
         }
     }
 
     /// [`Pool::alloc_size`]. Only the first call takes the lock.
     #[inline]
     pub fn alloc_size(&self) -> usize {
-        match self.stride.load(Relaxed) {
+        match self.ladder.stride(0) {
             0 => self.learn_stride(),
             stride => stride,
         }
@@ -185,89 +118,41 @@ impl<A: UserAllocator, L: Lock> SingletonPool<A, L> {
         self.with(|pool| pool.alloc_size())
     }
 
-    /// The pool in `state`, built and with the deferred frees done.
-    ///
-    /// # Safety
-    /// It is this pool's own state.
-    #[inline(always)]
-    unsafe fn ready<'s>(&self, state: &'s mut State<A>) -> Result<&'s mut Pool<A>, ConfigError> {
-        let pool = state.pool(&self.stride)?;
-        #[cfg(target_has_atomic = "ptr")]
-        if !L::MASKS_INTERRUPTS {
-            // SAFETY: the invariant on `deferred`, and the caller's promise.
-            unsafe { self.deferred.free_to(pool) };
-        }
-        Ok(pool)
-    }
-
     /// Runs `action` under the lock. To the pool, a run in a shard is in use.
     #[inline]
-    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        // The lock is released before the panic, whose hook may call the pool.
-        // SAFETY: the state is ours.
-        or_panic(
-            self.state
-                .with(|state| unsafe { self.ready(state) }.map(action)),
-        )
+    fn with<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+        self.ladder.with(|rungs| action(&mut rungs.pools()[0]))
     }
 
     /// Like `with`, but the pool has every free chunk.
     #[inline]
-    pub(crate) fn with_all<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
-        self.with(|pool| {
-            // SAFETY: the pool is ours.
-            unsafe { self.close_shards(pool) };
-            action(pool)
-        })
+    fn with_all<R>(&self, action: impl FnOnce(&mut Pool<A>) -> R) -> R {
+        self.ladder.with(|rungs| action(&mut rungs.gathered()[0]))
+    }
+
+    /// Makes `attempt`, whose second argument says whether it may add a block or fail for good. That is
+    /// so only once the pool has every free chunk, and the shards are closed only if it comes to that.
+    #[inline(always)]
+    fn search<R>(
+        rungs: &mut Rungs<'_, A, L, 1>,
+        attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>,
+    ) -> Option<R> {
+        let early = (!rungs.are_gathered()).then(|| attempt(&mut rungs.pools()[0], false));
+        (early.flatten()).or_else(|| attempt(&mut rungs.gathered()[0], true))
     }
 
     /// Locks, and makes `attempt` as `search` does.
     #[inline(always)]
     fn with_search<R>(&self, attempt: impl Fn(&mut Pool<A>, bool) -> Option<R>) -> Option<R> {
-        // SAFETY: the pool is ours.
-        self.with(|pool| unsafe { self.search(pool, false, attempt) })
-    }
-
-    /// Has `free` free the run at `first`. If the lock is busy, the run is left for its next holder.
-    ///
-    /// # Safety
-    /// It is `length()` chunks of this pool that are in use, and are not used again.
-    #[inline(always)]
-    #[cfg_attr(not(target_has_atomic = "ptr"), expect(unused_variables))]
-    unsafe fn free_or_defer(
-        &self,
-        first: NonNull<u8>,
-        length: impl FnOnce() -> usize,
-        free: impl FnOnce(&mut Pool<A>),
-    ) {
-        // SAFETY: the state is ours.
-        let free = |state: &mut State<A>| unsafe { self.ready(state) }.map(free);
-        #[cfg(target_has_atomic = "ptr")]
-        match self.state.unless_busy(free) {
-            Some(outcome) => or_panic(outcome),
-            // SAFETY: the caller's promise. A pool that has chunks is built, and knows its stride.
-            None => unsafe {
-                self.deferred
-                    .push(first, length(), self.stride.load(Relaxed))
-            },
-        }
-        #[cfg(not(target_has_atomic = "ptr"))]
-        or_panic(self.state.with(free));
+        self.ladder.with(|rungs| Self::search(rungs, attempt))
     }
 }
 
 impl<A: UserAllocator, L: Lock> From<Pool<A>> for SingletonPool<A, L> {
     fn from(pool: Pool<A>) -> Self {
-        let (requested_size, stride) = (pool.requested_size(), pool.alloc_size());
-        Self::with_state(State::Built(pool), requested_size, stride)
-    }
-}
-
-impl<A: UserAllocator, L> Drop for SingletonPool<A, L> {
-    fn drop(&mut self) {
-        if !self.state.is_held_here() {
-            // SAFETY: it is not used again.
-            without_unwinding(|| unsafe { ManuallyDrop::drop(&mut self.state) });
+        Self {
+            requested_size: pool.requested_size(),
+            ladder: Ladder::of([pool]),
         }
     }
 }
@@ -275,7 +160,7 @@ impl<A: UserAllocator, L> Drop for SingletonPool<A, L> {
 impl<A: UserAllocator, L: Lock> fmt::Debug for SingletonPool<A, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Formatting may call anything, so the figures are taken first.
-        let stats: Stats = match self.stride.load(Relaxed) {
+        let stats: Stats = match self.ladder.stride(0) {
             0 => Stats::default(),
             _ => self.stats(),
         };

@@ -1,14 +1,16 @@
-//! Which pages of a block `trim` has dealt with, so that the next one need not.
+//! Which pages of a block are worth discarding, and which are not resident.
 //!
-//! A block has no room for this: large chunks would need a third bit each. So it is a side table,
-//! made when a trim first finds holes in the block. It has a bit for each whole page, which a trim
-//! sets and a free into that page clears.
+//! A block has no room for this: large chunks would need more bits each. So it is a side table, made
+//! when a trim first finds holes in the block, or at once for a source whose pages are counted. It has two
+//! bits for each whole page. *Trimmed* is set by a trim that looks at the page, and cleared by a free into
+//! it. *Clean* is set when the page is discarded, and cleared when a run in it is taken.
 //!
 //! ```text
-//!                    pages  0    1    2    3
-//! trim                      #... .... ..## ....     discards 1 and 3       bits 1 1 1 1
-//! free, in page 2           #... .... .... ....                            bits 1 1 0 1
-//! trim                                              looks at 2 alone       bits 1 1 1 1
+//!                    pages  0    1    2    3                             trimmed    clean
+//! trim                      #... .... ..## ....    discards 1 and 3      1 1 1 1    0 1 0 1
+//! take, in page 1           #... #### ..## ....                          1 1 1 1    0 0 0 1
+//! free, in page 2           #... #### .... ....                          1 1 0 1    0 0 0 1
+//! trim                                             looks at 2 alone      1 1 1 1    0 0 1 1
 //! ```
 
 use core::cell::Cell;
@@ -19,12 +21,13 @@ use core::slice;
 use crate::index::{Bitmap, Extent, Word};
 use crate::support::SideTable;
 
-/// The start of the table. The bitmap's words follow it.
+/// The start of the table. The words of the two bitmaps follow it.
 #[repr(C)]
 struct Header {
     _aligned: [Word; 0],
     /// The trailer's count, whose word now leads here.
     retired: Cell<usize>,
+    clean_pages: Cell<usize>,
     /// The address of the first page over the page size, the number of pages, and the log of that size.
     first: usize,
     pages: usize,
@@ -33,30 +36,63 @@ struct Header {
 
 const HEADER_WORDS: usize = size_of::<Header>() / size_of::<Word>();
 
-/// A borrowed record.
-#[derive(Clone, Copy)]
-pub(super) struct TrimRecord<'a> {
-    header: &'a Header,
-    trimmed: Bitmap<'a>,
+fn words_for(pages: usize) -> usize {
+    HEADER_WORDS + 2 * Extent::of(pages).words
 }
 
-impl TrimRecord<'_> {
-    /// Notes that the bytes at `addresses` have been in use.
+/// A borrowed record.
+#[derive(Clone, Copy)]
+pub(super) struct PageRecord<'a> {
+    header: &'a Header,
+    trimmed: Bitmap<'a>,
+    clean: Bitmap<'a>,
+}
+
+impl PageRecord<'_> {
+    /// The numbers of the pages that `addresses` touch, unless there are none.
     #[inline]
-    pub(super) fn note_used(self, addresses: Range<usize>) {
+    fn pages(self, addresses: Range<usize>) -> Option<Range<usize>> {
         let header: &Header = self.header;
         let start = (addresses.start >> header.shift).saturating_sub(header.first);
         let end = (((addresses.end - 1) >> header.shift) + 1).saturating_sub(header.first);
-        if start < end.min(header.pages) {
-            self.trimmed.clear(start..end.min(header.pages));
+        Some(start..end.min(header.pages)).filter(|pages| !pages.is_empty())
+    }
+
+    pub(super) fn clean_bytes(self) -> usize {
+        self.header.clean_pages.get() << self.header.shift
+    }
+
+    /// Sets whether the pages that `addresses` touch are `clean`.
+    pub(super) fn set_clean(self, addresses: Range<usize>, clean: bool) {
+        let Some(pages) = self.pages(addresses) else {
+            return;
+        };
+        let count: &Cell<usize> = &self.header.clean_pages;
+        count.set(count.get() - self.clean.count_among(pages.clone()));
+        if clean {
+            count.set(count.get() + pages.len());
+            self.clean.set(pages);
+        } else {
+            self.clean.clear(pages);
         }
     }
 
-    /// The addresses of the lowest adjacent pages that were used, which now count as trimmed.
-    pub(super) fn take_used(self) -> Option<Range<usize>> {
+    #[inline]
+    pub(super) fn note_freed(self, addresses: Range<usize>) {
+        if let Some(pages) = self.pages(addresses) {
+            self.trimmed.clear(pages);
+        }
+    }
+
+    /// The addresses of the highest adjacent pages that were freed into, which now count as trimmed. They
+    /// are no more than it takes to have `bytes`, which is not 0.
+    pub(super) fn take_untrimmed(self, bytes: usize) -> Option<Range<usize>> {
         let header: &Header = self.header;
-        let start = Some(self.trimmed.stretch_end(0)).filter(|&page| page < header.pages)?;
-        let end = (self.trimmed.first_set(start..header.pages)).unwrap_or(header.pages);
+        let end = self.trimmed.stretch_start(header.pages);
+        let untrimmed = (0..end)
+            .rev()
+            .take_while(|&page| !self.trimmed.is_set(page));
+        let start = untrimmed.take(bytes.div_ceil(1 << header.shift)).last()?;
         self.trimmed.set(start..end);
         Some((header.first + start) << header.shift..(header.first + end) << header.shift)
     }
@@ -65,7 +101,7 @@ impl TrimRecord<'_> {
 /// The word of a trailer that counts its retired chunks, or else owns its record, which then counts
 /// them. Dropping it leaks the record.
 pub(super) struct RetiredOrRecord(
-    /// Invariant: twice the count plus 1, or a side table of words with a `Header` and its bitmap.
+    /// Invariant: twice the count plus 1, or a side table of words with a `Header` and its bitmaps.
     Cell<*mut Header>,
 );
 
@@ -76,15 +112,19 @@ impl RetiredOrRecord {
     }
 
     #[inline]
-    pub(super) fn record(&self) -> Option<TrimRecord<'_>> {
+    pub(super) fn record(&self) -> Option<PageRecord<'_>> {
         let table: *mut Header = Some(self.0.get()).filter(|table| table.addr() & 1 == 0)?;
         // SAFETY: the invariant on the word. The table stays until `drop_record`.
         let header: &Header = unsafe { &*table };
         let first: *const Cell<Word> = table.wrapping_add(1).cast();
-        // SAFETY: likewise.
-        let words = unsafe { slice::from_raw_parts(first, Extent::of(header.pages).words) };
-        let trimmed = Bitmap::new(words, header.pages);
-        Some(TrimRecord { header, trimmed })
+        let each: usize = Extent::of(header.pages).words;
+        // SAFETY: the invariant on the word; the bitmaps follow the header.
+        let (trimmed, clean) = unsafe { slice::from_raw_parts(first, 2 * each) }.split_at(each);
+        Some(PageRecord {
+            header,
+            trimmed: Bitmap::new(trimmed, header.pages),
+            clean: Bitmap::new(clean, header.pages),
+        })
     }
 
     #[inline]
@@ -110,13 +150,14 @@ impl RetiredOrRecord {
         if pages == 0 || self.record().is_some() {
             return;
         }
-        let Some(table) = SideTable::zeroed_words(HEADER_WORDS + Extent::of(pages).words) else {
+        let Some(table) = SideTable::zeroed_words(words_for(pages)) else {
             return;
         };
         let table: *mut Header = table.into_raw().cast();
         let header = Header {
             _aligned: [],
             retired: Cell::new(self.retired()),
+            clean_pages: Cell::new(0),
             first,
             pages,
             shift: page_size.trailing_zeros(),
@@ -134,7 +175,7 @@ impl RetiredOrRecord {
     #[inline]
     pub(super) unsafe fn drop_record(&self) {
         if let Some(pages) = self.record().map(|record| record.header.pages) {
-            let words = HEADER_WORDS + Extent::of(pages).words;
+            let words = words_for(pages);
             let table: *mut [Word] = ptr::slice_from_raw_parts_mut(self.0.get().cast(), words);
             // SAFETY: the invariant on the word, and the caller's promise.
             let _table = unsafe { SideTable::from_raw(table) };

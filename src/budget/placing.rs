@@ -1,0 +1,167 @@
+//! Runs on their rungs: taking, freeing, growing and cutting them. Nothing here charges the account.
+
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::accounts::Account;
+use super::bands::{LONGEST_LISTED, Span, rung_of};
+use super::memory::{LockedRungs, Memory};
+use crate::shared::Lent;
+
+/// A run that grows to this many bytes is best in a block of its own, which grows without a copy.
+const LARGE: usize = 256 << 10;
+
+impl Account<Memory> {
+    /// A new run of `units` on its own rung.
+    #[inline(always)]
+    pub(super) fn place(&self, units: usize, align: usize) -> Option<Lent> {
+        let memory: &Memory = self.memory();
+        let rung: usize = memory.bands.home(units);
+        let length: usize = memory.bands.length(rung, units);
+        let first = (memory.ladder.take_cached(rung, length, align))
+            .or_else(|| memory.take_locked(rung, length, align, || self.usage()))?;
+        Some(Lent {
+            first,
+            bytes: units * memory.bands.unit,
+            place: rung as u8,
+        })
+    }
+
+    /// The run of the value of `units` at `first`.
+    #[inline(always)]
+    pub(super) fn find(&self, first: NonNull<u8>, units: usize) -> Lent {
+        #[cold]
+        fn look_up(memory: &Memory, first: NonNull<u8>) -> Option<usize> {
+            let has_it = |pool: &crate::Pool<_>| pool.is_from(first.as_ptr());
+            (memory.ladder).with(|rungs| rungs.pools().iter().position(has_it))
+        }
+        let memory: &Memory = self.memory();
+        let found = (memory.has_strays.load(Relaxed)).then(|| look_up(memory, first));
+        Lent {
+            first,
+            bytes: units * memory.bands.unit,
+            place: found.flatten().unwrap_or(memory.bands.home(units)) as u8,
+        }
+    }
+
+    /// # Safety
+    /// `run` is one of this tree's, and is not used again.
+    #[inline(always)]
+    pub(super) unsafe fn vacate(&self, run: Lent) {
+        let Memory { bands, ladder, .. } = self.memory();
+        let Span {
+            rung,
+            first,
+            length,
+        } = bands.span(run);
+        match length <= LONGEST_LISTED {
+            // SAFETY: the caller's promise; a run has its span to itself.
+            true => unsafe { ladder.give(rung, first, length) },
+            // SAFETY: the caller's promise; a run has its span to itself.
+            false => unsafe { ladder.give_in_order(rung, first, length) },
+        }
+    }
+
+    /// A new run of `units`, with as much of `contents` as fits.
+    ///
+    /// # Safety
+    /// `contents` lie in a run that is the caller's.
+    pub(super) unsafe fn place_copy(
+        &self,
+        contents: Lent,
+        units: usize,
+        align: usize,
+    ) -> Option<Lent> {
+        let copy: Lent = self.place(units, align)?;
+        // SAFETY: both are in use, so they are apart.
+        unsafe {
+            (copy.first).copy_from_nonoverlapping(contents.first, contents.bytes.min(copy.bytes))
+        };
+        Some(copy)
+    }
+
+    /// Frees all of `run` but the bytes that are `kept`. A remnant that would pin pages moves to its own rung,
+    /// unless the system has no memory. So does one that belongs on another, if it is a value with that `align`.
+    ///
+    /// # Safety
+    /// As for `vacate`. They are whole units of the run, at least one.
+    pub(super) unsafe fn cut_down(
+        &self,
+        run: Lent,
+        kept: Range<usize>,
+        align: Option<usize>,
+    ) -> Lent {
+        let memory: &Memory = self.memory();
+        let (bands, part) = (&memory.bands, memory.bands.part(run, kept));
+        let units: usize = bands.units(part.bytes);
+        let strays: bool = align.is_some() && rung_of(part) != bands.home(units);
+        if strays || !bands.may_stay(part, run.bytes) {
+            // SAFETY: the caller's promise.
+            if let Some(moved) = unsafe { self.place_copy(part, units, align.unwrap_or(1)) } {
+                // SAFETY: the caller goes on with `moved`.
+                unsafe { self.vacate(run) };
+                return moved;
+            }
+        }
+        if strays {
+            memory.has_strays.store(true, Relaxed);
+        }
+        let (whole, left) = (bands.span(run), bands.span(part));
+        let chunk: usize = bands.chunk(whole.rung);
+        let before: usize = (left.first.addr().get() - whole.first.addr().get()) / chunk;
+        let end = (left.first).map_addr(|address| address.saturating_add(left.length * chunk));
+        for (first, length) in [
+            (whole.first, before),
+            (end, whole.length - before - left.length),
+        ] {
+            // SAFETY: they are chunks of the run's span that the part does not touch.
+            unsafe { memory.ladder.give_in_order(whole.rung, first, length) };
+        }
+        part
+    }
+
+    /// Makes `run` one of `units` at a multiple of `align`. It is to grow, or is not so aligned yet.
+    ///
+    /// # Safety
+    /// As for `vacate`, if it succeeds.
+    pub(super) unsafe fn regrow(&self, run: Lent, units: usize, align: usize) -> Option<Lent> {
+        let memory: &Memory = self.memory();
+        let bytes: usize = units * memory.bands.unit;
+        let (old, new) = (
+            memory.bands.span(run),
+            memory.bands.span(Lent { bytes, ..run }),
+        );
+        let aligned: bool = run.first.addr().get() & (align - 1) == 0;
+        let is_large: bool = bytes >= LARGE && old.rung == memory.bands.home(units);
+        if !(aligned && (is_large || new.length == old.length)) {
+            // SAFETY: the caller's promise.
+            let moved: Lent = unsafe { self.place_copy(run, units, align) }?;
+            // SAFETY: the caller goes on with `moved`.
+            unsafe { self.vacate(run) };
+            return Some(moved);
+        }
+        let plan = |rungs: &mut LockedRungs<'_>| {
+            let pool = &mut rungs.pools()[old.rung];
+            let plan = match align <= pool.align() {
+                // SAFETY: the caller's promise. The source is ours, and does not unwind.
+                true => unsafe { pool.plan_growth_in_own_block(old.first, old.length, new.length) },
+                // SAFETY: the caller's promise.
+                false => unsafe {
+                    pool.plan_realloc(old.first, old.length, new.length, align, true)
+                },
+            };
+            memory.count_dirty(rungs);
+            plan
+        };
+        // SAFETY: the plan is that pool's, for the caller's run.
+        let moved = unsafe { memory.ladder.realloc_with(old.rung, plan) }?;
+        memory.follow(self.usage(), if moved == old.first { 0 } else { run.bytes });
+        let lead: usize = run.first.addr().get() - old.first.addr().get();
+        Some(Lent {
+            first: moved.map_addr(|address| address.saturating_add(lead)),
+            bytes,
+            place: run.place,
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Pools with chunks of different sizes, the *rungs*, behind one lock and with one set of shards in front.
+//! Its owner says which rung serves what.
+
+#[cfg(target_has_atomic = "ptr")]
+mod deferred;
+mod rungs;
+mod runs;
+
+use core::mem::ManuallyDrop;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::{Lock, Locked};
+use crate::abort::without_unwinding;
+use crate::error::or_panic;
+use crate::pool::Growth;
+use crate::{ConfigError, Pool, PoolConfig, UserAllocator};
+use rungs::Outside;
+pub(crate) use rungs::Rungs;
+
+pub(crate) struct Ladder<A: UserAllocator, L, const RUNGS: usize> {
+    state: ManuallyDrop<Locked<L, State<A, RUNGS>>>,
+    /// Each pool's `alloc_size`, for calls that hold no lock. They are 0 until the pools are built.
+    strides: [AtomicUsize; RUNGS],
+    /// Invariant: its runs are those of the pools in `state`.
+    outside: Outside<RUNGS>,
+}
+
+#[allow(clippy::large_enum_variant, reason = "there may be no heap")]
+enum State<A: UserAllocator, const RUNGS: usize> {
+    /// The plans are `None` only while they become the pools.
+    Planned(Option<[(PoolConfig, A); RUNGS]>),
+    Built([Pool<A>; RUNGS]),
+}
+
+impl<A: UserAllocator, const RUNGS: usize> State<A, RUNGS> {
+    #[inline(always)]
+    fn pools(&mut self, strides: &[AtomicUsize]) -> Result<&mut [Pool<A>; RUNGS], ConfigError> {
+        loop {
+            match self {
+                Self::Built(pools) => return Ok(pools),
+                Self::Planned(_) => self.build(strides)?,
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn build(&mut self, strides: &[AtomicUsize]) -> Result<(), ConfigError> {
+        if let Self::Planned(plans) = self {
+            // Checked first, so that a failure keeps the sources and is the same next time.
+            for ((config, _), stride) in plans.iter().flatten().zip(strides) {
+                stride.store(Growth::new(*config)?.alloc_size(), Relaxed);
+            }
+            if let Some(plans) = plans.take() {
+                *self =
+                    Self::Built(plans.map(|(config, source)| Pool::with_allocator(config, source)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<A: UserAllocator, L: Lock, const RUNGS: usize> Ladder<A, L, RUNGS> {
+    /// A ladder whose pools are built on first use. If a config is impossible, every call panics.
+    #[inline(always)]
+    pub(crate) const fn planned(plans: [(PoolConfig, A); RUNGS]) -> Self {
+        Self::with_state(
+            State::Planned(Some(plans)),
+            [const { AtomicUsize::new(0) }; RUNGS],
+        )
+    }
+
+    pub(crate) fn of(pools: [Pool<A>; RUNGS]) -> Self {
+        let strides = pools.each_ref().map(|pool| pool.alloc_size().into());
+        Self::with_state(State::Built(pools), strides)
+    }
+
+    #[inline(always)]
+    const fn with_state(state: State<A, RUNGS>, strides: [AtomicUsize; RUNGS]) -> Self {
+        Self {
+            state: ManuallyDrop::new(Locked::new(state)),
+            strides,
+            outside: Outside::new(),
+        }
+    }
+
+    /// The size of a chunk, or 0 until the first locked call.
+    #[inline(always)]
+    pub(crate) fn stride(&self, rung: usize) -> usize {
+        self.strides[rung].load(Relaxed)
+    }
+
+    /// Runs `action` on the pools in `state`, and says whether the thread then needs to be enrolled.
+    ///
+    /// # Safety
+    /// It is this ladder's own state.
+    #[inline(always)]
+    unsafe fn lend<R>(
+        &self,
+        state: &mut State<A, RUNGS>,
+        action: impl FnOnce(&mut Rungs<'_, A, L, RUNGS>) -> R,
+    ) -> Result<(R, bool), ConfigError> {
+        // SAFETY: the invariant on `outside`, and the caller's promise.
+        let mut rungs = unsafe { Rungs::new(state.pools(&self.strides)?, &self.outside) };
+        Ok((action(&mut rungs), rungs.wants_shard))
+    }
+
+    /// What follows `lend` once the lock is released. A panic's hook may call the pool.
+    #[inline(always)]
+    fn conclude<R>(outcome: Result<(R, bool), ConfigError>) -> R {
+        let (result, _wants_shard) = or_panic(outcome);
+        #[cfg(segpool_shards)]
+        if _wants_shard {
+            super::shards::enrol_this_thread();
+        }
+        result
+    }
+
+    /// Runs `action` under the lock.
+    #[inline]
+    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Rungs<'_, A, L, RUNGS>) -> R) -> R {
+        // SAFETY: the state is ours.
+        Self::conclude(self.state.with(|state| unsafe { self.lend(state, action) }))
+    }
+
+    /// Has `free` free the run at `first`. If the lock is busy, the run is left for its next holder.
+    ///
+    /// # Safety
+    /// It is `length()` chunks of that rung that are in use, and are not used again.
+    #[inline(always)]
+    #[cfg_attr(not(target_has_atomic = "ptr"), expect(unused_variables))]
+    pub(crate) unsafe fn free_or_defer(
+        &self,
+        rung: usize,
+        first: NonNull<u8>,
+        length: impl FnOnce() -> usize,
+        free: impl FnOnce(&mut Rungs<'_, A, L, RUNGS>),
+    ) {
+        #[cfg(target_has_atomic = "ptr")]
+        // SAFETY: the state is ours.
+        match self
+            .state
+            .unless_busy(|state| unsafe { self.lend(state, free) })
+        {
+            Some(outcome) => Self::conclude(outcome),
+            // SAFETY: the caller's promise. A pool that has chunks is built, and knows its stride.
+            None => unsafe { self.outside.deferred[rung].push(first, length(), self.stride(rung)) },
+        }
+        #[cfg(not(target_has_atomic = "ptr"))]
+        self.with(free);
+    }
+
+    /// `chunk` with the provenance of its block, unless the lock is busy.
+    #[cfg(segpool_allocator)]
+    pub(crate) fn own_pointer(&self, chunk: NonNull<u8>) -> Option<NonNull<u8>> {
+        let widen = |chunk, pool: &Pool<A>| pool.chunk_pool().own_pointer(chunk);
+        let look_up = |state: &mut State<A, RUNGS>| match state {
+            State::Built(pools) => pools.iter().fold(chunk, widen),
+            State::Planned(_) => chunk,
+        };
+        (!self.state.is_held_here()).then(|| self.state.unless_busy(look_up))?
+    }
+}
+
+impl<A: UserAllocator, L, const RUNGS: usize> Drop for Ladder<A, L, RUNGS> {
+    fn drop(&mut self) {
+        if !self.state.is_held_here() {
+            // SAFETY: it is not used again.
+            without_unwinding(|| unsafe { ManuallyDrop::drop(&mut self.state) });
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A ladder's pools while its lock is held, and the free runs that wait outside them.
+
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+
+#[cfg(target_has_atomic = "ptr")]
+use super::deferred::DeferredFrees;
+#[cfg(segpool_shards)]
+use crate::shared::shards::{Shards, are_for};
+use crate::{Lock, Pool, UserAllocator};
+
+/// Free runs that the pools count as in use.
+pub(super) struct Outside<const RUNGS: usize> {
+    #[cfg(target_has_atomic = "ptr")]
+    pub(super) deferred: [DeferredFrees; RUNGS],
+    #[cfg(segpool_shards)]
+    pub(super) shards: Shards<RUNGS>,
+}
+
+impl<const RUNGS: usize> Outside<RUNGS> {
+    pub(super) const fn new() -> Self {
+        Self {
+            #[cfg(target_has_atomic = "ptr")]
+            deferred: [const { DeferredFrees::new() }; RUNGS],
+            #[cfg(segpool_shards)]
+            shards: Shards::new(),
+        }
+    }
+}
+
+pub(crate) struct Rungs<'a, A: UserAllocator, L, const RUNGS: usize> {
+    pools: &'a mut [Pool<A>; RUNGS],
+    /// Invariant: its runs are those of `pools`, rung by rung.
+    #[cfg_attr(not(target_has_atomic = "ptr"), expect(dead_code))]
+    outside: &'a Outside<RUNGS>,
+    /// Whether this thread would have a shard if it had a number. Getting one needs the lock released.
+    pub(super) wants_shard: bool,
+    lock: PhantomData<L>,
+}
+
+impl<'a, A: UserAllocator, L: Lock, const RUNGS: usize> Rungs<'a, A, L, RUNGS> {
+    /// # Safety
+    /// The invariant on `outside` holds.
+    #[inline(always)]
+    pub(super) unsafe fn new(pools: &'a mut [Pool<A>; RUNGS], outside: &'a Outside<RUNGS>) -> Self {
+        let mut rungs: Self = Self {
+            pools,
+            outside,
+            wants_shard: false,
+            lock: PhantomData,
+        };
+        rungs.free_deferred();
+        rungs
+    }
+
+    #[inline(always)]
+    fn free_deferred(&mut self) {
+        #[cfg(target_has_atomic = "ptr")]
+        if !L::MASKS_INTERRUPTS {
+            for (deferred, pool) in self.outside.deferred.iter().zip(&mut *self.pools) {
+                // SAFETY: the invariant on `outside`.
+                unsafe { deferred.free_to(pool) };
+            }
+        }
+    }
+
+    /// The pools, to which a run in a shard is in use.
+    #[inline(always)]
+    pub(crate) fn pools(&mut self) -> &mut [Pool<A>; RUNGS] {
+        self.pools
+    }
+
+    /// Whether the pools have every free chunk themselves.
+    #[inline(always)]
+    pub(crate) fn are_gathered(&self) -> bool {
+        #[cfg(segpool_shards)]
+        if are_for::<L>() {
+            return self.outside.shards.are_closed();
+        }
+        true
+    }
+
+    /// The pools, once they have every free chunk.
+    #[inline(always)]
+    pub(crate) fn gathered(&mut self) -> &mut [Pool<A>; RUNGS] {
+        #[cfg(segpool_shards)]
+        if !self.are_gathered() {
+            // SAFETY: the invariant on `outside`.
+            unsafe { self.outside.shards.close(self.pools) };
+            // Until then, other threads could free one run and take another.
+            self.free_deferred();
+        }
+        self.pools
+    }
+
+    /// Takes `length` chunks at a multiple of `align`, a power of two.
+    #[inline]
+    pub(crate) fn take(&mut self, rung: usize, length: usize, align: usize) -> Option<NonNull<u8>> {
+        (self.pools[rung].take_ready(length, align))
+            .or_else(|| self.gathered()[rung].take_after_miss(length, align))
+    }
+
+    /// Follows a call that was `taking` or giving a run of `length`, which this thread's shard could not serve.
+    #[inline(always)]
+    #[cfg_attr(not(segpool_shards), expect(unused_variables))]
+    pub(crate) fn tend_shard(&mut self, rung: usize, length: usize, taking: bool) {
+        #[cfg(segpool_shards)]
+        if are_for::<L>() {
+            // SAFETY: the invariant on `outside`.
+            self.wants_shard =
+                unsafe { self.outside.shards.tend(self.pools, rung, length, taking) };
+        }
+    }
+}
