@@ -30,8 +30,10 @@ const MOST_SHIFT: u32 = 3;
 /// The largest block that runs share, unless the user sets one. Only what is touched of a block is resident.
 const LARGEST_BLOCK: usize = if usize::BITS >= 64 { 1 << 30 } else { 64 << 20 };
 
-/// A `place` is the rung, and above these bits the units of its first chunk that lie before the run.
+/// A run's `place` has three fields, lowest first: its rung; its length there, if that has a list and the run
+/// is as it was taken, and otherwise 0; and the units of its first chunk that lie before it.
 const RUNG_BITS: u32 = 2;
+const LEAD_SHIFT: u32 = RUNG_BITS + 7;
 
 /// The chunks of a rung that a run lies in.
 #[derive(Clone, Copy)]
@@ -56,7 +58,20 @@ pub(super) fn rung_of(run: Lent) -> usize {
 
 #[inline(always)]
 fn lead_of(run: Lent) -> usize {
-    usize::from(run.place >> RUNG_BITS)
+    usize::from(run.place >> LEAD_SHIFT)
+}
+
+/// The `place` of a run that has just been taken.
+#[inline(always)]
+pub(super) fn new_place(rung: usize, length: usize) -> u16 {
+    let listed: usize = if length <= LONGEST_LISTED { length } else { 0 };
+    (listed << RUNG_BITS | rung) as u16
+}
+
+/// The length of a run that begins a chunk and has a list, if its `place` tells. It spares a free the `span`.
+#[inline(always)]
+pub(super) fn listed_length(run: Lent) -> Option<usize> {
+    Some(usize::from(run.place >> RUNG_BITS)).filter(|length| (1..=LONGEST_LISTED).contains(length))
 }
 
 impl Bands {
@@ -124,14 +139,14 @@ impl Bands {
         }
     }
 
-    /// Those whole units of `run`, as a run where they lie.
+    /// Those whole units of `run`, which may go past its end, as a run where they lie.
     pub(super) fn part(&self, run: Lent, bytes: Range<usize>) -> Lent {
         let rung: usize = rung_of(run);
         let lead: usize = (lead_of(run) + bytes.start / self.unit) % (1 << self.shifts[rung]);
         Lent {
             first: run.at(bytes.start),
             bytes: bytes.len(),
-            place: (lead << RUNG_BITS | rung) as u8,
+            place: (lead << LEAD_SHIFT | rung) as u16,
         }
     }
 

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::Account;
-use super::bands::{LONGEST_LISTED, Span, rung_of};
+use super::bands::{Bands, LONGEST_LISTED, Span, listed_length, new_place, rung_of};
 use super::memory::{LockedRungs, Memory};
 use crate::shared::Lent;
 
@@ -16,15 +16,24 @@ impl Account<Memory> {
     /// A new run of `units` on its own rung.
     #[inline(always)]
     pub(super) fn place(&self, units: usize, align: usize) -> Option<Lent> {
+        let bands: &Bands = &self.memory().bands;
+        // With the lowest rung spelled out, small runs need not wait for the arithmetic.
+        if units <= LONGEST_LISTED {
+            return self.place_on(0, units, units, align);
+        }
+        let rung: usize = bands.home(units);
+        self.place_on(rung, bands.length(rung, units), units, align)
+    }
+
+    #[inline(always)]
+    fn place_on(&self, rung: usize, length: usize, units: usize, align: usize) -> Option<Lent> {
         let memory: &Memory = self.memory();
-        let rung: usize = memory.bands.home(units);
-        let length: usize = memory.bands.length(rung, units);
         let first = (memory.ladder.take_cached(rung, length, align))
             .or_else(|| memory.take_locked(rung, length, align, || self.usage()))?;
         Some(Lent {
             first,
             bytes: units * memory.bands.unit,
-            place: rung as u8,
+            place: new_place(rung, length),
         })
     }
 
@@ -38,10 +47,11 @@ impl Account<Memory> {
         }
         let memory: &Memory = self.memory();
         let found = (memory.has_strays.load(Relaxed)).then(|| look_up(memory, first));
+        let rung: usize = found.flatten().unwrap_or(memory.bands.home(units));
         Lent {
             first,
             bytes: units * memory.bands.unit,
-            place: found.flatten().unwrap_or(memory.bands.home(units)) as u8,
+            place: new_place(rung, memory.bands.length(rung, units)),
         }
     }
 
@@ -49,12 +59,30 @@ impl Account<Memory> {
     /// `run` is one of this tree's, and is not used again.
     #[inline(always)]
     pub(super) unsafe fn vacate(&self, run: Lent) {
-        let Memory { bands, ladder, .. } = self.memory();
-        let Span {
-            rung,
-            first,
-            length,
-        } = bands.span(run);
+        match listed_length(run) {
+            // SAFETY: the caller's promise.
+            Some(length) if rung_of(run) == 0 => unsafe {
+                self.memory().ladder.give(0, run.first, length)
+            },
+            // SAFETY: the caller's promise.
+            Some(length) => unsafe { self.memory().ladder.give(rung_of(run), run.first, length) },
+            // SAFETY: the caller's promise.
+            None => unsafe { self.vacate_span(self.memory().bands.span(run)) },
+        }
+    }
+
+    /// # Safety
+    /// As for `vacate`, for the run that has this span.
+    #[inline(never)]
+    unsafe fn vacate_span(&self, span: Span) {
+        let (
+            Span {
+                rung,
+                first,
+                length,
+            },
+            ladder,
+        ) = (span, &self.memory().ladder);
         match length <= LONGEST_LISTED {
             // SAFETY: the caller's promise; a run has its span to itself.
             true => unsafe { ladder.give(rung, first, length) },
@@ -128,10 +156,8 @@ impl Account<Memory> {
     pub(super) unsafe fn regrow(&self, run: Lent, units: usize, align: usize) -> Option<Lent> {
         let memory: &Memory = self.memory();
         let bytes: usize = units * memory.bands.unit;
-        let (old, new) = (
-            memory.bands.span(run),
-            memory.bands.span(Lent { bytes, ..run }),
-        );
+        let grown: Lent = memory.bands.part(run, 0..bytes);
+        let (old, new) = (memory.bands.span(run), memory.bands.span(grown));
         let aligned: bool = run.first.addr().get() & (align - 1) == 0;
         let is_large: bool = bytes >= LARGE && old.rung == memory.bands.home(units);
         if !(aligned && (is_large || new.length == old.length)) {
@@ -160,8 +186,7 @@ impl Account<Memory> {
         let lead: usize = run.first.addr().get() - old.first.addr().get();
         Some(Lent {
             first: moved.map_addr(|address| address.saturating_add(lead)),
-            bytes,
-            place: run.place,
+            ..grown
         })
     }
 }

@@ -36,7 +36,7 @@ impl Account<Memory> {
     /// # Safety
     /// As for `give`.
     #[inline(never)]
-    unsafe fn give_parts(&self, first: NonNull<u8>, bytes: usize, place: u8) {
+    unsafe fn give_parts(&self, first: NonNull<u8>, bytes: usize, place: u16) {
         // SAFETY: the same contract.
         unsafe {
             self.vacate(Lent {
@@ -64,7 +64,11 @@ unsafe impl RunSource for Account<Memory> {
     #[inline(always)]
     fn take(&self, layout: Layout) -> Result<Lent, OutOfMemory> {
         let units: usize = self.memory().bands.units(layout.size());
-        self.paying(units * self.stride(), || self.place(units, layout.align()))
+        self.paying(
+            units * self.stride(),
+            #[inline(always)]
+            || self.place(units, layout.align()),
+        )
     }
 
     #[inline(always)]

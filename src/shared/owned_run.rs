@@ -18,8 +18,8 @@ pub(super) struct OwnedRun<P: SingletonRef> {
     /// block. It ends with `capacity` bytes at `start`.
     start: NonNull<u8>,
     capacity: usize,
-    /// The bytes of the run that lie before `start`, and in the lowest 8 bits its `place`. No run is too long
-    /// for that, as no address space is.
+    /// The bytes of the run that lie before `start`, and in the lowest 16 bits its `place`. The rest is
+    /// enough for bytes that were once written.
     behind: u64,
     pool: P,
 }
@@ -64,13 +64,13 @@ impl<P: SingletonRef> OwnedRun<P> {
         // SAFETY: it stays inside the run.
         self.start = unsafe { run.first.add(passed) };
         self.capacity = run.bytes - passed;
-        self.behind = (passed as u64) << 8 | u64::from(run.place);
+        self.behind = (passed as u64) << 16 | u64::from(run.place);
     }
 
     /// The bytes that are held before the start.
     #[inline(always)]
     pub(super) fn passed(&self) -> usize {
-        (self.behind >> 8) as usize
+        (self.behind >> 16) as usize
     }
 
     #[inline(always)]
@@ -79,7 +79,7 @@ impl<P: SingletonRef> OwnedRun<P> {
             // SAFETY: the invariant on `start`. With no capacity, nothing has been passed.
             first: unsafe { self.start.sub(self.passed()) },
             bytes: self.passed() + self.capacity,
-            place: self.behind as u8,
+            place: self.behind as u16,
         }
     }
 

@@ -12,7 +12,7 @@ pub struct Lent {
     pub(crate) first: NonNull<u8>,
     pub(crate) bytes: usize,
     /// What else the source needs to know when it gets them back.
-    pub(crate) place: u8,
+    pub(crate) place: u16,
 }
 
 impl Lent {

@@ -8,9 +8,13 @@ use super::super::sync::AtomicUsize;
 /// subtraction or the subtraction sees the waiter. So nothing needs an ordering.
 const AWAITED: usize = 1;
 
+#[repr(C)]
 pub(super) struct Counter {
     /// Bytes, which are even, plus `AWAITED`.
     used: AtomicUsize,
+    /// Every call on every thread writes to `used`. This keeps what they only read off its cache line, in less
+    /// memory than an alignment would.
+    _apart: [usize; 7],
     limit: AtomicUsize,
     peak: AtomicUsize,
     /// No request that waits to be charged here is larger. It is used under the lock of the lines.
@@ -21,6 +25,7 @@ impl Counter {
     pub(super) fn new(limit: usize) -> Self {
         Self {
             used: AtomicUsize::new(0),
+            _apart: [0; 7],
             limit: AtomicUsize::new(limit),
             peak: AtomicUsize::new(0),
             largest_awaited: AtomicUsize::new(0),

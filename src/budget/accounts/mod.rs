@@ -37,9 +37,6 @@ pub(super) struct Usage {
 #[repr(C)]
 pub struct Account<M> {
     counter: Counter,
-    /// Every call on every thread writes to the counter. This keeps what they only read off its cache line,
-    /// in less memory than an alignment would.
-    _apart: [usize; 7],
     /// What the ancestors have been charged for this account as a whole, if it is prepaid.
     prepaid: Option<usize>,
     parent: Option<Arc<Self>>,
@@ -53,7 +50,6 @@ impl<M> Account<M> {
         let lines = Mutex::new(Lines::new());
         Arc::new(Self {
             counter: Counter::new(limit),
-            _apart: [0; 7],
             prepaid: None,
             parent: None,
             root_beyond: None,
@@ -88,7 +84,6 @@ impl<M> Account<M> {
     ) -> Arc<Self> {
         Arc::new(Self {
             counter: Counter::new(limit),
-            _apart: [0; 7],
             prepaid,
             parent: Some(Arc::clone(self)),
             root_beyond,
