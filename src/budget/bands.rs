@@ -151,10 +151,10 @@ impl Bands {
     }
 
     /// Whether a `part` of a run of `whole` bytes may stay where it lies: if it nearly fills the pages that it
-    /// touches, or is most of the run and still belongs on its rung. One that may not has under 32 KiB.
+    /// touches, or is three quarters of the run and still belongs on its rung. One that may not has under 32 KiB.
     pub(super) fn may_stay(&self, part: Lent, whole: usize) -> bool {
         let touched: usize = (part.first.addr().get() % PAGE + part.bytes).next_multiple_of(PAGE);
         let is_home: bool = rung_of(part) == self.home(self.units(part.bytes));
-        touched - part.bytes <= part.bytes / 4 || is_home && part.bytes >= whole - part.bytes
+        touched - part.bytes <= part.bytes / 4 || is_home && whole - part.bytes <= whole / 4
     }
 }

@@ -202,11 +202,8 @@ impl<A: UserAllocator> WithSource<'_, A> {
     /// Adds a block that was acquired, and takes its first `taken` chunks.
     #[inline]
     fn add_block(&mut self, block: OwnedBlock, taken: usize) -> NonNull<u8> {
-        let bytes: usize = block.layout().size();
         let first = self.pool.add_block(block, taken);
         if self.source.has_counted_pages() {
-            // One touch would otherwise make a whole huge page resident.
-            pages::forgo_huge_pages(first, bytes);
             self.pool.sort().count_pages(first, taken);
         }
         first

@@ -9,7 +9,6 @@ use super::pages::{self, whole_pages};
 use super::{GlobalSource, UserAllocator};
 
 /// A process may have only so many mappings, so a smaller block gets none.
-#[cfg(segpool_maps)]
 const SMALLEST_MAPPING: usize = 128 << 10;
 
 /// A large block is a mapping of its own, which on Linux is resized without a copy. No user code runs here.
@@ -22,11 +21,12 @@ pub(crate) struct Mapped;
 // SAFETY: a mapping is aligned to a page, and the same layout always takes the same way.
 unsafe impl UserAllocator for Mapped {
     fn malloc(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        #[cfg(segpool_maps)]
-        if is_mapped(layout) {
-            return system::map(layout.size());
-        }
-        GlobalSource::new(&System).malloc(layout)
+        let block = match layout {
+            #[cfg(segpool_maps)]
+            _ if is_mapped(layout) => system::map(layout.size()),
+            _ => GlobalSource::new(&System).malloc(layout),
+        };
+        block.inspect(|&block| keep_pages_small(block, layout.size()))
     }
 
     unsafe fn free(&mut self, block: NonNull<u8>, layout: Layout) {
@@ -53,9 +53,8 @@ unsafe impl UserAllocator for Mapped {
         if is_mapped(layout) && new_size >= SMALLEST_MAPPING {
             let (start, size) = (block.as_ptr().cast(), layout.size());
             // SAFETY: the caller's promise.
-            return system::granted(unsafe {
-                libc::mremap(start, size, new_size, libc::MREMAP_MAYMOVE)
-            });
+            let moved = unsafe { libc::mremap(start, size, new_size, libc::MREMAP_MAYMOVE) };
+            return system::granted(moved).inspect(|&moved| keep_pages_small(moved, new_size));
         }
         // A copy is best made outside the pool's lock.
         let _ = (block, layout, new_size);
@@ -77,6 +76,13 @@ unsafe impl UserAllocator for Mapped {
 
     fn may_fill_chunks(&self) -> bool {
         false
+    }
+}
+
+/// One touch could make a whole huge page resident. Saying so splits a mapping, so small blocks do not.
+fn keep_pages_small(block: NonNull<u8>, bytes: usize) {
+    if bytes >= SMALLEST_MAPPING {
+        pages::forgo_huge_pages(block, bytes);
     }
 }
 

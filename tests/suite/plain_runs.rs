@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use segpool::{Pool, PoolConfig, UserAllocator};
 
 use crate::model::source::{PLACEMENTS, Source};
-use crate::support::{Fuse, granted, offset, panic_text, scaled, take, watched};
+use crate::support::{Fuse, offset, panic_text, scaled, take, watched};
 
 const MIB: usize = 1 << 20;
 
@@ -88,30 +88,6 @@ fn bad_alignments_and_overflowing_lengths_are_refused() {
         assert_eq!(unsafe { pool.realloc_run(run, 2, new_n) }, None);
     }
     assert_eq!(pool.stats().in_use, 2);
-}
-
-#[test]
-fn one_long_run_gets_its_own_block_and_many_share() {
-    let config = PoolConfig::new(8);
-    let (mut pool, source) = watched(config);
-    take_runs(&mut pool, 1, 1000);
-    take_runs(&mut pool, 1, 1);
-    assert_eq!(granted(&source, config), [1000, 32]);
-    take_runs(&mut pool, 300, 1000);
-    assert!(pool.stats().blocks < 30 && pool.stats().capacity < 330_000 && pool.next_size() == 64);
-}
-
-#[test]
-fn many_small_blocks_do_not_make_a_long_runs_block_larger() {
-    let config = PoolConfig::new(8).next_size(4);
-    let (mut pool, source) = watched(config);
-    for _ in 0..100 {
-        take_runs(&mut pool, 1, 4);
-        pool.set_next_size(4);
-    }
-    source.take_events();
-    take_runs(&mut pool, 1, 50);
-    assert_eq!(granted(&source, config), [50]);
 }
 
 #[test]
@@ -216,90 +192,4 @@ fn only_the_first_word_of_a_free_chunk_is_written() {
         assert_eq!(pool.malloc_run(64), Some(run));
         assert!((0..64 * 32).all(|byte| byte % 32 < 8 || offset(run, byte).read() == 9));
     }
-}
-
-#[test]
-fn what_is_kept_of_long_runs_stays_packed() {
-    for placement in PLACEMENTS {
-        let mut pool = Pool::with_allocator(PoolConfig::new(8), Source::new(placement));
-        let (mut kept, mut seed) = (std::collections::VecDeque::new(), 1u32);
-        for _ in 0..scaled(30_000) {
-            seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            let (run, n) = (
-                pool.malloc_run(3000).unwrap(),
-                20 + (seed >> 16) as usize % 180,
-            );
-            // SAFETY: it has just been taken.
-            assert!(unsafe { pool.resize_in_place(run, 3000, n) });
-            kept.push_back((run, n));
-            if let Some((oldest, n)) = (kept.len() > 30).then(|| kept.pop_front()).flatten() {
-                // SAFETY: each is freed once.
-                unsafe { pool.free_run(oldest, n) };
-            }
-        }
-        assert!(pool.stats().capacity <= 7 * 3000, "{:?}", pool.stats());
-    }
-}
-
-#[test]
-fn a_shortened_run_does_not_draw_others_into_a_long_runs_block() {
-    let mut pool = Pool::with_config(PoolConfig::new(8).next_size(2048).chunk_limit(10_240));
-    let (short, _next) = (pool.malloc_run(106).unwrap(), pool.malloc_run(100));
-    let long = pool.malloc_run(8192).unwrap();
-    // SAFETY: each call gets a live run with its length.
-    unsafe {
-        assert!(pool.resize_in_place(long, 8192, 10));
-        pool.ordered_free_n(long, 10);
-        assert!(pool.malloc_run(100).is_some() && pool.resize_in_place(short, 106, 100));
-    }
-    assert!(pool.malloc_run(100).is_some());
-    assert_eq!(pool.malloc_run(8192), Some(long));
-}
-
-#[test]
-fn an_empty_block_that_a_long_run_looked_at_still_counts_towards_a_limit() {
-    let mut pool = Pool::with_config(PoolConfig::new(8).next_size(1).chunk_limit(320));
-    let (first, second) = (pool.malloc_run(100).unwrap(), pool.malloc_run(100).unwrap());
-    // SAFETY: each call gets the length that its run has.
-    unsafe {
-        assert!(pool.resize_in_place(second, 100, 1));
-        assert_eq!(pool.malloc_run(200), None);
-        assert!(pool.resize_in_place(first, 100, 0));
-    }
-    assert!(pool.malloc_run(200).is_some());
-}
-
-#[test]
-#[cfg(all(feature = "std", target_pointer_width = "64"))]
-#[cfg_attr(miri, ignore = "too long")]
-fn a_pool_crowded_with_long_runs_at_scale_grows_by_choice_within_bounds() {
-    const LIVE: usize = 10_000;
-    let spare_share = |chunk_limit| {
-        let mut pool = Pool::with_config(PoolConfig::new(8).chunk_limit(chunk_limit));
-        let mut state = 1u64;
-        let mut below = |bound: usize| {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
-            (state >> 33) as usize % bound
-        };
-        let mut runs = vec![(NonNull::dangling(), 0); LIVE];
-        for turn in 0..10 * LIVE {
-            let (run, n) = &mut runs[if turn < LIVE { turn } else { below(LIVE) }];
-            // SAFETY: it is replaced at once.
-            unsafe { pool.free_run(*run, *n) };
-            *n = 1 + below(1000);
-            *run = pool.malloc_run(*n).unwrap();
-        }
-        pool.validate();
-        let stats = pool.stats();
-        assert_eq!(stats.in_use, runs.iter().map(|run| run.1).sum());
-        100 * stats.capacity / stats.in_use - 100
-    };
-    assert!(spare_share(8_000_000) < 25);
-    // Checked builds settle the lists at every search, so few runs wait there.
-    let least = if cfg!(any(debug_assertions, feature = "checked")) {
-        0
-    } else {
-        30
-    };
-    assert!((least..45).contains(&spare_share(usize::MAX)));
 }

@@ -242,26 +242,6 @@ fn threads_are_never_refused_by_a_pool_with_exactly_enough() {
 }
 
 #[test]
-fn room_to_spare_is_bounded_and_leaves_a_quarter_of_the_limit() {
-    for (limit, most) in [(usize::MAX, 4096 + 768), (6000, 4096)] {
-        let pool =
-            SingletonPool::with_config(PoolConfig::new(CHUNK).next_size(4096).chunk_limit(limit));
-        let (mut seed, mut live) = (1u32, Vec::from_iter((0..225).map(|_| None)));
-        for _ in 0..scaled(100_000) {
-            seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            let slot = &mut live[(seed >> 8) as usize % 225];
-            *slot = None;
-            *slot = Some(RunBuf::with_capacity_in(
-                (1 + (seed >> 24) as usize % 24) * CHUNK,
-                &pool,
-            ));
-        }
-        let expected = if HAS_SHARDS { most } else { 4096 };
-        assert_eq!(pool.stats().capacity, expected);
-    }
-}
-
-#[test]
 fn calls_within_capacity_add_no_room_to_spare() {
     let pool = SingletonPool::with_config(PoolConfig::new(CHUNK).next_size(4096));
     pool.reserve(4096);

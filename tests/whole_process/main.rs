@@ -3,6 +3,10 @@
 //!
 //! Most run their body in a child, this program again, on the global allocator that they name.
 
+#[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
+mod budget_model_scale;
+#[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
+mod budget_scale;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod child;
 #[cfg(all(target_os = "linux", not(miri)))]
@@ -16,5 +20,7 @@ mod heap;
 mod planted_bugs;
 #[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
 mod resident_scale;
+#[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
+mod status;
 #[cfg(not(miri))]
 mod this_program;

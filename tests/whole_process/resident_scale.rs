@@ -8,6 +8,7 @@ use segpool::{FastPoolAllocator, OwnedTwoLevelAllocator};
 
 use crate::child::passes_in_children;
 use crate::heap::{Heap, TWO_LEVEL};
+use crate::status::status_bytes;
 
 const MIB: usize = 1 << 20;
 /// Checked builds are much slower.
@@ -16,19 +17,6 @@ const PHASE: usize = if cfg!(debug_assertions) {
 } else {
     64 * MIB
 };
-
-fn status_bytes(field: &str) -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))
-        .unwrap();
-    line.trim()
-        .trim_end_matches(" kB")
-        .parse::<usize>()
-        .unwrap()
-        << 10
-}
 
 /// Runs `body` with a function that gives the growth of a field since the start.
 fn measured(body: impl FnOnce(&dyn Fn(&str) -> usize)) {

@@ -61,6 +61,10 @@ impl<A: UserAllocator, L: Lock, const RUNGS: usize> Ladder<A, L, RUNGS> {
     /// As for `give`.
     #[inline(never)]
     unsafe fn give_locked(&self, rung: usize, first: NonNull<u8>, length: usize) {
+        // Such a lock has no deferred frees, and would panic in a handle's drop.
+        if L::MASKS_INTERRUPTS && self.state.is_held_here() {
+            return;
+        }
         let give = |rungs: &mut Rungs<'_, A, L, RUNGS>| {
             // SAFETY: the caller's promise.
             unsafe { rungs.pools()[rung].give_chunks(first, length) };

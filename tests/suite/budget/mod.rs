@@ -1,6 +1,7 @@
 //! `Budget`: what it counts, who waits, and what stays resident.
 
 mod counting;
+mod cutting;
 mod model;
 #[cfg(all(any(target_os = "linux", windows), not(miri)))]
 mod resident;

@@ -16,14 +16,15 @@ struct Node {
 }
 
 enum Handle {
-    Buffer(RunBuf<Budget>),
+    /// With the bytes that it has consumed and still holds.
+    Buffer(RunBuf<Budget>, usize),
     Boxed(SingletonBox<[u8], Budget>),
 }
 
 impl Handle {
     fn cost(&self) -> usize {
         match self {
-            Self::Buffer(buffer) => buffer.capacity().next_multiple_of(64),
+            Self::Buffer(buffer, passed) => passed + buffer.capacity(),
             Self::Boxed(boxed) => boxed.len().max(1).next_multiple_of(64),
         }
     }
@@ -140,7 +141,7 @@ impl Model {
                 let buffer = RunBuf::try_with_capacity_in(number, budget);
                 assert_eq!(buffer.is_ok(), fits);
                 self.handles
-                    .extend(buffer.map(|buffer| (node, Handle::Buffer(buffer))));
+                    .extend(buffer.map(|buffer| (node, Handle::Buffer(buffer, 0))));
             }
             4 => {
                 let boxed = SingletonBox::try_from_fn_in(number, |_| 1, budget);
@@ -154,16 +155,21 @@ impl Model {
             6 | 7 if !self.handles.is_empty() => {
                 let which = which % self.handles.len();
                 let available = self.available(self.handles[which].0);
-                if let Handle::Buffer(buffer) = &mut self.handles[which].1 {
+                if let Handle::Buffer(buffer, passed) = &mut self.handles[which].1 {
+                    let (len, capacity) = (buffer.len(), buffer.capacity());
                     if call % 14 == 6 {
-                        let added = (buffer.len() + number).saturating_sub(buffer.capacity());
-                        let grown = buffer.try_resize(buffer.len() + number, 1);
-                        assert_eq!(grown.is_ok(), added.next_multiple_of(64) <= available);
+                        let added = (len + number).saturating_sub(*passed + capacity);
+                        let grown = buffer.try_resize(len + number, 1).is_ok();
+                        assert_eq!(grown, added.next_multiple_of(64) <= available);
+                        *passed *= usize::from(!grown || len + number <= capacity);
                     } else if number % 2 == 0 {
-                        buffer.advance(number % (buffer.len() + 1));
+                        buffer.advance(number % (len + 1));
+                        *passed += number % (len + 1);
                     } else {
                         buffer.shrink_to_fit();
+                        *passed %= 64;
                     }
+                    *passed *= usize::from(buffer.capacity() > 0);
                 }
             }
             8 => {

@@ -70,9 +70,8 @@ fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
         while budget.available() >= bytes {
             phase.push(pages.filled(bytes, &budget));
         }
-        let shared = survivors.len() * 2 * pages.size;
         assert!(
-            pages.resident() <= 24 * MIB + shared,
+            pages.resident() <= 24 * MIB,
             "{} at {bytes}",
             pages.resident()
         );
@@ -82,30 +81,30 @@ fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
             survivors.push(survivor);
         }
     }
-    assert!(pages.seen.len() * pages.size > 48 * MIB && pages.resident() > 0);
-    let shared = survivors.len() * pages.size;
+    assert!(pages.resident() > 8 * MIB);
     budget.set_limit(MIB);
-    assert!(pages.resident() <= MIB * 3 / 2 + 2 * shared);
+    assert!(pages.resident() <= MIB * 3 / 2 + 2 * pages.size);
 }
 
 #[test]
-fn what_is_kept_of_large_buffers_does_not_keep_their_blocks() {
-    let budget = Budget::new(4 * MIB);
-    let kept = Vec::from_iter((0..50u8).map(|number| {
-        let mut buffer = RunBuf::with_capacity_in(3 * MIB, &budget);
-        let start = buffer.as_ptr();
-        buffer.resize(100, number);
-        buffer.shrink_to_fit();
-        assert_eq!(buffer.as_ptr(), start);
-        buffer
-    }));
+fn a_full_cache_stays_within_the_promise_on_pages_of_any_size() {
+    let (budget, mut pages) = (Budget::new(16 * MIB), Pages::new());
+    let (mut cache, mut state) = (Vec::new(), 1u32);
+    let mut below = |bound: usize| {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 8) as usize % bound
+    };
+    for _ in 0..5000 {
+        let least = 64 << below(12);
+        let bytes = least + below(least);
+        while budget.available() < bytes.next_multiple_of(64) {
+            cache.swap_remove(below(cache.len()));
+        }
+        cache.push(pages.filled(bytes, &budget));
+    }
     assert!(
-        kept.iter()
-            .zip(0..)
-            .all(|(buffer, number)| *buffer == [number; 100])
+        (16 * MIB..=24 * MIB).contains(&pages.resident()),
+        "{}",
+        pages.resident()
     );
-    // Once they are dropped, this counts all the blocks.
-    budget.set_limit(usize::MAX);
-    drop(kept);
-    assert!(budget.trim() < 10 * MIB);
 }

@@ -106,7 +106,7 @@ fn a_shared_handle_sees_its_pools_lock_through_another_pools() {
     let [first, second] = [&outer, &inner].map(|pool| SingletonBox::new_in(1, pool));
     outer.inspect_allocator(|_| inner.inspect_allocator(|_| drop((first, second))));
     drop(SingletonBox::new_in(1, &outer));
-    assert_eq!((outer.stats().in_use, inner.stats().in_use), (1, 1));
+    assert_eq!((outer.stats().in_use, inner.stats().in_use), (0, 0));
 }
 
 #[test]
@@ -133,6 +133,8 @@ fn every_call_that_grows_a_shared_pool_lets_its_handles_go() {
     let mut check = |grow: &mut dyn FnMut() -> bool| {
         let value = boxes.pop();
         assert!(!rig.refuses(grow, || drop(value)));
+        // The pool has got the chunk back, and is to be full again.
+        assert!(pool.malloc_within_capacity().is_some());
     };
     check(&mut || pool.malloc().is_some());
     check(&mut || pool.ordered_malloc().is_some());
@@ -145,7 +147,7 @@ fn every_call_that_grows_a_shared_pool_lets_its_handles_go() {
 }
 
 #[test]
-fn a_shared_handle_leaks_its_chunks_rather_than_wait_for_its_own_thread() {
+fn a_shared_handle_neither_waits_for_its_own_thread_nor_loses_its_chunks() {
     let (rig, drops) = (Rig::new(), Cell::new(0));
     let pool = SingletonPool::with_allocator(PoolConfig::new(8), rig.blocks());
     let other = SingletonPool::new(8);
@@ -162,6 +164,6 @@ fn a_shared_handle_leaks_its_chunks_rather_than_wait_for_its_own_thread() {
     pool.validate();
     assert_eq!(
         (drops.get(), pool.stats().in_use, other.stats().in_use),
-        (3, 3, 0)
+        (3, 0, 0)
     );
 }

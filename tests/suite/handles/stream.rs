@@ -1,6 +1,5 @@
-//! `RunBuf` as a stream buffer, against `VecDeque<u8>`.
+//! `RunBuf` as a stream buffer, against `Vec<u8>`.
 
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
 
 use segpool::{Budget, PoolConfig, RunBuf, SingletonPool, SingletonRef};
@@ -8,30 +7,51 @@ use segpool::{Budget, PoolConfig, RunBuf, SingletonPool, SingletonRef};
 use super::fixtures::panics;
 use crate::support::{check, scaled};
 
-/// Runs `program` on buffers in `pool`, whose chunks are `chunk` apart and of which `used` is in use.
+/// What a program runs on.
+struct Setting {
+    chunk: usize,
+    /// Its sizes are up to 700 times this.
+    scale: usize,
+    /// A budget may move what is left of a cut. A pool does not.
+    may_move: bool,
+}
+
+/// Runs `program` on buffers in `pool`, of which `used` is in use.
 fn holds_in<P: SingletonRef + Clone>(
     pool: P,
-    chunk: usize,
+    Setting {
+        chunk,
+        scale,
+        may_move,
+    }: Setting,
     used: impl Fn() -> usize,
     program: &[(u8, u8, u16)],
 ) {
-    let mut pairs = Vec::<(RunBuf<P>, VecDeque<u8>)>::new();
+    let mut pairs = Vec::<(RunBuf<P>, Vec<u8>)>::new();
+    let room = |pairs: &[(RunBuf<P>, Vec<u8>)]| -> usize {
+        let capacities = pairs.iter().map(|(buffer, _)| buffer.capacity());
+        capacities.map(|bytes| bytes.next_multiple_of(chunk)).sum()
+    };
     for (step, &(call, which, number)) in program.iter().enumerate() {
         if pairs.is_empty() {
-            pairs.push((RunBuf::new_in(pool.clone()), VecDeque::new()));
+            pairs.push((RunBuf::new_in(pool.clone()), Vec::new()));
         }
-        let (which, number) = (usize::from(which) % pairs.len(), usize::from(number % 700));
+        let (which, number) = (
+            usize::from(which) % pairs.len(),
+            usize::from(number % 700) * scale,
+        );
         let (buffer, model) = &mut pairs[which];
-        let bytes = Vec::from_iter((0..number).map(|index| (step + index) as u8));
-        let (len, start) = (model.len(), buffer.as_ptr());
+        let bytes = Vec::from_iter((0..number).map(|index| ((step + index) % 251) as u8));
+        let (len, start, before) = (model.len(), buffer.as_ptr(), used());
         let at = number % (len + 1);
+        let at_boundary = at == 0 || (buffer.capacity() - at) % chunk == 0;
         match call % 10 {
             0 => model.extend(
                 buffer
                     .try_extend_from_slice(&bytes)
                     .map_or(&[][..], |()| &bytes),
             ),
-            1 | 2 => match buffer.read_from(&mut &bytes[..], 500) {
+            1 | 2 => match buffer.read_from(&mut &bytes[..], 500 * scale) {
                 Ok(count) => model.extend(&bytes[..count]),
                 Err(error) => {
                     assert!(error.kind() == ErrorKind::OutOfMemory && buffer.capacity() == len)
@@ -43,33 +63,31 @@ fn holds_in<P: SingletonRef + Clone>(
                 assert!(buffer.capacity() == 0 || buffer.as_ptr() == start.wrapping_add(at));
             }
             4 | 5 => {
-                let at_boundary = at == 0 || (buffer.capacity() - at) % chunk == 0;
                 let Ok(front) = buffer.try_split_to(at) else {
                     assert!(!at_boundary && at < len);
                     continue;
                 };
                 let front_stays = at == 0 || front.as_ptr() == start;
                 let rest_stays = at == len || buffer.as_ptr() == start.wrapping_add(at);
-                assert!(if at > len - at {
+                let larger_stays = if at > len - at {
                     front_stays
                 } else {
                     rest_stays
-                });
-                assert!(
-                    (!at_boundary || front_stays && rest_stays) && front.capacity() < at + chunk
-                );
+                };
+                assert!(may_move || larger_stays && (!at_boundary || front_stays && rest_stays));
+                assert!(front.capacity() < at + chunk);
                 let model = model.drain(..at).collect();
                 pairs.push((front, model));
             }
             6 => {
-                let tail = buffer
-                    .try_split_off(at)
-                    .map(|tail| (tail, model.split_off(at)));
+                let tail = buffer.try_split_off(at);
+                assert!(!at_boundary || tail.is_ok() && used() == before);
+                let tail = tail.map(|tail| (tail, model.split_off(at)));
                 pairs.extend(tail);
             }
             7 => {
                 buffer.shrink_to(number);
-                assert!(buffer.capacity() < number.max(len) + chunk);
+                assert!(buffer.capacity() < number.max(len) + chunk && used() <= before);
             }
             8 => {
                 buffer.truncate(at);
@@ -77,57 +95,77 @@ fn holds_in<P: SingletonRef + Clone>(
             }
             _ => drop(pairs.swap_remove(which)),
         }
-        assert!(pairs.iter().all(|(buffer, model)| buffer.iter().eq(model)));
-        assert_eq!(
-            used(),
-            pairs
-                .iter()
-                .map(|(buffer, _)| buffer.capacity().next_multiple_of(chunk))
-                .sum()
-        );
+        assert!(pairs.iter().all(|(buffer, model)| buffer == model));
+        assert!(used() >= room(&pairs));
     }
+    // All that is held beyond their room is what they have consumed.
+    (pairs.iter_mut()).for_each(|(buffer, _)| buffer.shrink_to(usize::MAX));
+    assert!(pairs.iter().all(|(buffer, model)| buffer == model));
+    assert_eq!(used(), room(&pairs));
     drop(pairs);
     assert_eq!(used(), 0);
 }
 
-fn holds((shape, limit): (u8, u8), program: Vec<(u8, u8, u16)>) {
+fn holds((shape, limit, scale): (u8, u8, u8), program: Vec<(u8, u8, u16)>) {
     let config = PoolConfig::new([1, 24, 64, 100][usize::from(shape % 4)]).next_size(4);
-    let (chunk, limit) = (
-        config.alloc_size().unwrap(),
-        [usize::MAX, 1500, 6000][usize::from(limit % 3)],
-    );
+    let scale = [1, 1, 13, 64, 512][usize::from(scale) % if cfg!(miri) { 3 } else { 5 }];
+    let limit = [usize::MAX, 1500 * scale, 6000 * scale][usize::from(limit % 3)];
+    let setting = |may_move| Setting {
+        chunk: config.alloc_size().unwrap(),
+        scale,
+        may_move,
+    };
     let (pool, budget) = (
         SingletonPool::with_config(config.byte_limit(limit)),
         Budget::with_config(config, limit),
     );
-    holds_in(&pool, chunk, || pool.stats().bytes_in_use, &program);
-    holds_in(budget.clone(), chunk, || budget.used(), &program);
+    holds_in(
+        &pool,
+        setting(false),
+        || pool.stats().bytes_in_use,
+        &program,
+    );
+    holds_in(budget.clone(), setting(true), || budget.used(), &program);
     pool.validate();
 }
 
 #[test]
-fn stream_buffers_match_deques() {
+fn stream_buffers_match_vectors() {
     check(400, holds as fn(_, _));
 }
 
 #[test]
-fn cutting_frames_copies_each_byte_at_most_once_and_frees_as_it_goes() {
-    let (total, budget) = (scaled(1 << 20), Budget::new(2 << 20));
-    let mut input = RunBuf::new_in(&budget);
-    input.resize(total, 7);
-    let mut copied = 0;
-    while input.len() >= 100 {
-        let start = input.as_ptr();
-        let frame = input.split_to(100);
-        copied += if frame.as_ptr() == start { 0 } else { 100 };
-        copied += if input.as_ptr() == start.wrapping_add(100) {
-            0
-        } else {
-            input.len()
-        };
-        assert!(budget.used() < input.len() + 5 * 64);
+fn cutting_frames_copies_each_byte_about_once_and_needs_little_room() {
+    let total = scaled(1 << 20).next_multiple_of(64);
+    for (frame, limit) in [(100, 2 * total), (100, total + 256), (64, total)] {
+        let budget = Budget::new(limit);
+        let mut input = RunBuf::new_in(&budget);
+        input.resize(total, 7);
+        let (mut copied, mut kept) = (0, Vec::new());
+        while input.len() >= frame {
+            let start = input.as_ptr();
+            let front = input.split_to(frame);
+            copied += usize::from(front.as_ptr() != start) * frame;
+            copied += usize::from(input.as_ptr() != start.wrapping_add(frame)) * input.len();
+            // Frames of whole chunks take no more room than they did in the buffer.
+            kept.extend((frame == 64).then_some(front));
+        }
+        assert!(copied <= total + (64 << 10), "{copied}");
     }
-    assert!(copied <= total, "{copied}");
+}
+
+#[test]
+fn a_queue_reuses_the_room_that_it_has_consumed() {
+    let budget = Budget::new(1 << 20);
+    let (mut queue, mut moved) = (RunBuf::new_in(&budget), 0);
+    queue.resize(10_000, 1);
+    for _ in 0..scaled(100_000) {
+        let start = queue.as_ptr();
+        queue.extend_from_slice(&[1; 100]);
+        moved += usize::from(queue.as_ptr() != start) * queue.len();
+        queue.advance(100);
+    }
+    assert!(budget.peak() <= 45_000 && moved <= 150 * scaled(100_000) + 45_000);
 }
 
 #[test]
@@ -167,5 +205,6 @@ fn it_is_a_buf() {
     let mut buffer = RunBuf::new_in(&budget);
     (0..100).for_each(|number| buffer.put_u32(number));
     assert!((0..90).all(|number| buffer.get_u32() == number));
-    assert_eq!((buffer.remaining(), budget.used()), (40, 192));
+    buffer.shrink_to_fit();
+    assert_eq!((buffer.remaining(), budget.used()), (40, 128));
 }

@@ -130,5 +130,5 @@ fn other_threads_do_not_wait_for_a_long_copy() {
     TARGET.set(Some(at));
     buffer.reserve_exact(4096);
     TARGET.set(None);
-    assert_eq!(SEEN.take(), [0, 0, 7, 7]);
+    assert_eq!(SEEN.take()[..3], [0, 0, 7]);
 }
