@@ -241,11 +241,30 @@ impl Directory {
         previous.map_or(self.first, |entry| entry.link(NEXT))
     }
 
+    /// A bit for each slot with a bound of at least `need`.
+    #[inline(always)]
+    fn slots_with(&self, need: Bound) -> u32 {
+        lanes::at_least(&self.bounds[0], need) | lanes::at_least(&self.bounds[1], need) << LANES
+    }
+
+    /// A block whose bound is at least `need`: the lowest in the slot with the smallest root. Blocks double,
+    /// so that is the oldest, wherever the source has put it.
+    #[inline]
+    pub(super) fn early_candidate(&self, need: Bound) -> Option<FiledBlock<'_>> {
+        let rest = |&slots: &u32| Some(slots & slots.wrapping_sub(1));
+        let slots = successors(Some(self.slots_with(need)), rest).take_while(|&slots| slots != 0);
+        let (slot, root) = slots
+            .map(|slots| slots.trailing_zeros() as usize % SLOTS)
+            .filter_map(|slot| Some((slot, self.roots[slot]?.0)))
+            .min_by_key(|(_, root)| root.units())?;
+        let block = first_below(root, 0, move |bound, _| bound >= need)?;
+        Some(FiledBlock { slot, block })
+    }
+
     /// The lowest block that starts at or above `from` and whose bound is at least `need`.
     #[inline]
     pub(super) fn first_candidate(&self, from: usize, need: Bound) -> Option<FiledBlock<'_>> {
-        let mut slots: u32 = lanes::at_least(&self.bounds[0], need)
-            | lanes::at_least(&self.bounds[1], need) << LANES;
+        let mut slots: u32 = self.slots_with(need);
         while slots != 0 {
             let slot = slots.trailing_zeros() as usize % SLOTS;
             let root = self.roots[slot]?;
@@ -270,11 +289,11 @@ impl Directory {
         })
     }
 
-    /// The highest block that has any of `wanted`.
+    /// Of the blocks that have any of `wanted`, the one that `early_candidate` would come to last.
     pub(super) fn last_marked(&self, wanted: Marks) -> Option<FiledBlock<'_>> {
         let has_one = |block: &Block<'_>| block.subtree_marks.get() & wanted != 0;
-        let mut roots = self.roots.iter().rev().flatten().map(|root| root.0);
-        let mut block = roots.find(has_one)?;
+        let roots = self.roots.iter().flatten().map(|root| root.0);
+        let mut block = roots.filter(has_one).max_by_key(|root| root.units())?;
         loop {
             block = match block.link(HIGH).filter(has_one) {
                 Some(higher) => higher,

@@ -371,8 +371,8 @@ impl<A: UserAllocator> WithSource<'_, A> {
         self.release_empty_blocks(0) + self.shed(usize::MAX)
     }
 
-    /// Gives back free pages that may be resident, highest first, until they come to `wanted` bytes. An empty
-    /// block goes whole if all its pages are wanted. Says how many bytes that was.
+    /// Gives back free pages that may be resident, until they come to `wanted` bytes. Those that a plain search
+    /// would come to last go first. An empty block goes whole if all its pages are wanted. Says how many bytes that was.
     pub(crate) fn shed(&mut self, wanted: usize) -> usize {
         let (may_record, mut shed) = (self.source.fixed_room().is_none(), 0);
         while shed < wanted {

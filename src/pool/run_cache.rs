@@ -146,17 +146,52 @@ impl<const SHORT: usize> RunCache<SHORT> {
     #[inline(always)]
     pub(crate) unsafe fn push(&mut self, first: NonNull<u8>, length: usize) {
         prefetch(first.as_ptr());
-        self.tally += ONE_RUN + length;
+        // SAFETY: the same contract.
+        unsafe { self.splice([first, first], length, 1) }
+    }
+
+    /// Like `push` for `count` runs, at least one, that lie `bytes` apart. They go out lowest first.
+    ///
+    /// # Safety
+    /// As for `push`, for each of them.
+    #[inline]
+    pub(super) unsafe fn push_row(
+        &mut self,
+        first: NonNull<u8>,
+        length: usize,
+        count: usize,
+        bytes: usize,
+    ) {
+        let mut last: NonNull<u8> = first;
+        for _ in 1..count {
+            // SAFETY: it is the next of the runs.
+            let next: NonNull<u8> = unsafe { last.add(bytes) };
+            // SAFETY: a chunk is aligned for a link, and this one is ours.
+            unsafe { Links::Guarded.write(last, Some(next)) };
+            last = next;
+        }
+        // SAFETY: the caller's promise, and they are linked.
+        unsafe { self.splice([first, last], length, count) }
+    }
+
+    /// Puts `count` runs at the front of the list for `length`.
+    ///
+    /// # Safety
+    /// As for `push`, for each of them. Links lead through them all from `first` to `last`.
+    #[inline(always)]
+    unsafe fn splice(&mut self, [first, last]: [NonNull<u8>; 2], length: usize, count: usize) {
+        self.tally += count * (ONE_RUN + length);
         if let Some(list) = self.list_mut(length) {
-            let next: Link = list.ends[0].replace(first);
+            let next: Link = list.ends[0];
             #[cfg(segpool_shards)]
             {
                 // A branch here would often be mispredicted.
-                list.ends[usize::from(next.is_none())] = Some(first);
-                list.count += 1;
+                list.ends[usize::from(next.is_none())] = Some(last);
+                list.count += count;
             }
+            list.ends[0] = Some(first);
             // SAFETY: a chunk is aligned for a link, and this one is ours.
-            unsafe { Links::Guarded.write(first, next) };
+            unsafe { Links::Guarded.write(last, next) };
         }
     }
 
@@ -294,23 +329,20 @@ impl<const SHORT: usize> RunCache<SHORT> {
         other: &mut RunCache<N>,
         index: &mut FreeList,
     ) {
-        let Some(list) = self.list_mut(length).filter(|list| list.ends[0].is_some()) else {
+        let Some(&List {
+            ends: [Some(first), Some(last)],
+            count,
+        }) = self.list(length)
+        else {
             return;
         };
-        let fits: bool = list.count <= other.room();
-        let (Some(tail), Some(target)) = (list.ends[1], other.list_mut(length).filter(|_| fits))
-        else {
+        if count > other.room_for(length) {
             // SAFETY: the same contract.
             return unsafe { self.settle_list(length, index) };
-        };
-        let List { ends, count } = core::mem::take(list);
-        match core::mem::replace(&mut target.ends[0], ends[0]) {
-            None => target.ends[1] = Some(tail),
-            // SAFETY: the invariants on `ends` and `lists`.
-            next => unsafe { Links::Guarded.write(tail, next) },
         }
-        target.count += count;
+        self.list_mut(length).map(core::mem::take);
         self.tally -= count * (ONE_RUN + length);
-        other.tally += count * (ONE_RUN + length);
+        // SAFETY: the invariants on `ends` and `lists`, which no longer has them, and there is room.
+        unsafe { other.splice([first, last], length, count) }
     }
 }

@@ -66,8 +66,9 @@ unsafe impl UserAllocator for Mapped {
         unsafe { pages::discard(start, bytes) }
     }
 
-    fn has_plenty(&self) -> bool {
-        true
+    /// What is resident of it has a bound of its own.
+    fn roominess(&self) -> usize {
+        4
     }
 
     fn has_counted_pages(&self) -> bool {

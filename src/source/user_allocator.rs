@@ -102,12 +102,12 @@ pub unsafe trait UserAllocator {
         None
     }
 
-    /// Whether a pool may take a block that it could do without. A user's source may pin or count its blocks,
-    /// and so is asked only in need. It is not API.
+    /// How many times what it has in use a busy pool may choose to hold. A user's source may pin or count its
+    /// blocks, and so is asked only in need. It is not API.
     #[doc(hidden)]
     #[inline]
-    fn has_plenty(&self) -> bool {
-        false
+    fn roominess(&self) -> usize {
+        1
     }
 
     /// Whether a pool counts the pages that it has touched of this source's blocks. It is not API.
@@ -180,8 +180,8 @@ unsafe impl<A: UserAllocator + ?Sized> UserAllocator for &mut A {
     }
 
     #[inline]
-    fn has_plenty(&self) -> bool {
-        (**self).has_plenty()
+    fn roominess(&self) -> usize {
+        (**self).roominess()
     }
 
     #[inline]
@@ -243,8 +243,8 @@ unsafe impl UserAllocator for Heap {
     }
 
     #[inline]
-    fn has_plenty(&self) -> bool {
-        true
+    fn roominess(&self) -> usize {
+        2
     }
 
     #[inline]

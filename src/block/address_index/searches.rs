@@ -24,6 +24,22 @@ pub(super) fn first_fit(
     }
 }
 
+/// Like `first_fit`, but it tries the older blocks first. New pages are then touched only when those are full.
+#[inline(always)]
+fn early_fit(directory: &Directory, length: usize) -> Option<(FiledBlock<'_>, Fit)> {
+    loop {
+        let filed = directory.early_candidate(bound_of(length))?;
+        if let Some(fit) = filed.block.first_fit(length) {
+            return Some((filed, fit));
+        }
+        directory.update(filed);
+        // A bound does not tell very long runs apart, so that block would come up again.
+        if filed.block.bound().get() >= bound_of(length) {
+            return first_fit(directory, 0, length);
+        }
+    }
+}
+
 /// Notes what a search has learnt of a block, and returns where to go on.
 #[cold]
 pub(super) fn pass_over(directory: &Directory, filed: FiledBlock<'_>) -> usize {
@@ -39,10 +55,10 @@ impl AddressIndex {
         Some(self.take_fit(filed, fit, length))
     }
 
-    /// Cuts up to `most` runs of `length` from the lowest free run that has one, and says how many.
+    /// Cuts up to `most` runs of `length` from an early free run that has one, and says how many.
     #[inline(never)]
     pub(crate) fn take_runs(&mut self, length: usize, most: usize) -> Option<(NonNull<u8>, usize)> {
-        let (filed, mut fit) = first_fit(&self.directory, 0, length)?;
+        let (filed, mut fit) = early_fit(&self.directory, length)?;
         let count = match most {
             ..=1 => 1,
             _ => (filed.block.measure(&mut fit).len() / length).min(most),

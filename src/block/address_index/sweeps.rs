@@ -61,7 +61,8 @@ impl AddressIndex {
         }
     }
 
-    /// The highest block that has gained free chunks since it was trimmed, and the most that is resident of it.
+    /// The last block, to a plain search, that has gained free chunks since it was trimmed, and
+    /// the most that is resident of it.
     pub(crate) fn last_untrimmed(&self) -> Option<(PodPtr, usize)> {
         let block = self.directory.last_marked(TO_TRIM)?.block;
         let clean = block.extra.record().map_or(0, PageRecord::clean_bytes);

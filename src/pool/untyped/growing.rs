@@ -1,7 +1,7 @@
 //! How the plain family grows a pool, and makes room first.
 //!
 //! The rule is a load factor, as a hash table has. When a search misses, the lists are settled and it is made
-//! again. If that fails, or leaves less than half of the pool free, the pool grows.
+//! again. If that fails, or leaves a pool on the heap more than half full, the pool grows.
 
 use core::ptr::NonNull;
 
@@ -12,6 +12,9 @@ use crate::pool::growth::{Holding, Request};
 /// An alignment, and a size in KiB, that a source may well have once the empty blocks are back.
 const PLAUSIBLE_ALIGN: usize = 1 << 16;
 const PLAUSIBLE_KIB: usize = 4 << 20;
+/// However little is in use, runs of many lengths wait. So many, within so many bytes, count towards the load.
+const WAITING_RUNS: usize = 64;
+const WAITING_BYTES: usize = 512 << 10;
 
 impl<A: UserAllocator> Pool<A> {
     /// Takes `length` chunks at a multiple of `align`, a power of two, after `take_ready` has missed.
@@ -20,19 +23,20 @@ impl<A: UserAllocator> Pool<A> {
         self.settled_for(length);
         (self
             .take_ready(length, align)
-            .inspect(|_| self.keep_half_free()))
+            .inspect(|_| self.keep_room(length)))
         .or_else(|| self.grow(length, length, align))
     }
 
-    /// Adds a block if less than half of the pool is free, since the next miss would then come at once. A
+    /// Adds a block if the pool is fuller than its source likes, since the next miss would then come at once. A
     /// quarter of each limit stays for requests that need it.
-    fn keep_half_free(&mut self) {
-        let (held, chunks) = (self.chunks.holding(), self.doubling());
+    fn keep_room(&mut self, length: usize) {
+        let (held, chunks, in_use) = (self.chunks.holding(), self.doubling(), self.stats().in_use);
+        let waiting: usize =
+            (length.saturating_mul(WAITING_RUNS)).min(WAITING_BYTES / self.alloc_size());
+        let wanted: usize =
+            (in_use + waiting).saturating_mul(self.source.roominess().saturating_sub(1));
         let margin: usize = (held.chunks + chunks) / 3;
-        if self.source.has_plenty()
-            && self.stats().in_use > held.chunks / 2
-            && self.growth().allows(chunks + margin, held)
-        {
+        if held.chunks - in_use < wanted && self.growth().allows(chunks + margin, held) {
             self.with_source()
                 .grow_by(Request::up_to(chunks, chunks), 0);
         }

@@ -178,6 +178,9 @@ impl<A: UserAllocator> Pool<A> {
             self.settled();
         }
         for length in 1..=N {
+            if cache.is_empty() {
+                break;
+            }
             // SAFETY: the invariant on `lists`, and the caller's promise.
             unsafe { cache.pass_list(length, &mut self.lists, &mut self.chunks) };
         }

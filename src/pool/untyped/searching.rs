@@ -35,21 +35,23 @@ impl<A: UserAllocator> Pool<A> {
         }
     }
 
-    /// Takes the lowest run of `length`, and lists some more from the free chunks that follow it.
+    /// Takes a run of `length` from the index, and lists some more from the free chunks that follow it.
     fn cut_batch(&mut self, length: usize) -> Option<NonNull<u8>> {
         self.chunks.could_hold(length).then_some(())?;
         if length > self.lists.longest() && self.source.fixed_room().is_none() {
             self.lists.note_long_request(length);
         }
-        // A pool that is nearly full has none to spare.
-        let spare_bytes: usize = self.chunks.count_up_to(0) / 8 * self.alloc_size();
+        // A pool that is nearly full has none to spare, and one that is nearly empty has no use for them.
+        let free: usize = self.chunks.count_up_to(0);
+        let in_use: usize = (self.chunks.capacity() - free).saturating_sub(self.lists.chunks());
+        let spare_bytes: usize = free.min(in_use) / 8 * self.alloc_size();
         let more: usize = spare_bytes.min(BATCH_BYTES) / (length * self.alloc_size());
         let more: usize = more.min(BATCH_RUNS).min(self.lists.room_for(length));
         let (first, more) = self.searchable().take_runs(length, more)?;
-        for number in (1..=more).rev() {
-            let run = self.chunks.step(first, number * length);
-            // SAFETY: it has just been set aside, and there is room.
-            unsafe { self.lists.push(run, length) };
+        if more > 0 {
+            let (second, bytes) = (self.chunks.step(first, length), length * self.alloc_size());
+            // SAFETY: they have just been set aside, and there is room.
+            unsafe { self.lists.push_row(second, length, more, bytes) };
         }
         Some(first)
     }

@@ -11,6 +11,9 @@ use crate::{OutOfMemory, RunBuf, SingletonRef};
 #[cfg(feature = "std")]
 const LONGEST_READ: usize = 1 << 20;
 
+/// Fewer bytes than this are quicker to copy than to cut out of a buffer that is being consumed.
+const SHORT_FRAME: usize = 4096;
+
 /// # As a stream buffer
 impl<P: SingletonRef> RunBuf<P> {
     /// Drops the first `count` bytes, and gives back the chunks that held only such bytes. O(1), at the cost
@@ -83,7 +86,7 @@ impl<P: SingletonRef> RunBuf<P> {
         }
     }
 
-    /// Gives up what has been consumed, which may make room, and lets the pool copy for a cut between chunks.
+    /// Gives up what has been consumed, which may make room, and cuts in the way that needs the least.
     #[cold]
     fn cut_front_at_limit(&mut self, at: usize) -> Result<Self, OutOfMemory>
     where
@@ -94,14 +97,20 @@ impl<P: SingletonRef> RunBuf<P> {
     }
 
     #[inline]
-    fn cut_front(&mut self, at: usize, pool_may_copy: bool) -> Result<Self, OutOfMemory>
+    fn cut_front(&mut self, at: usize, at_limit: bool) -> Result<Self, OutOfMemory>
     where
         P: Clone,
     {
         let len = self.len;
-        let rest = match self.run.split_off(at, pool_may_copy) {
+        // A short front is copied even where that could be spared, so that the room for the next read stays.
+        let others: usize = match at_limit {
+            true => len - at,
+            false => self.run.passed() + self.capacity() - at,
+        };
+        let in_place: bool = at_limit || self.run.passed() == 0 || !(1..SHORT_FRAME).contains(&at);
+        let rest = match in_place.then(|| self.run.split_off(at, at_limit)).flatten() {
             Some(run) => Self { run, len: len - at },
-            None if at > len - at => self.copy_of(&self[at..])?,
+            None if at > others => self.copy_of(&self[at..])?,
             None => return self.copy_of(&self[..at]).inspect(|_| self.advance(at)),
         };
         let mut front = mem::replace(self, rest);

@@ -104,10 +104,8 @@ impl ThreadCache {
     /// See the type.
     pub(super) unsafe fn empty(&mut self, pool: &mut Pool<impl UserAllocator>) -> (usize, usize) {
         let count: usize = self.runs.count();
-        if count > 0 {
-            // SAFETY: the invariant on `runs`, and the caller's promise.
-            unsafe { pool.take_back(&mut self.runs) };
-        }
+        // SAFETY: the invariant on `runs`, and the caller's promise.
+        unsafe { pool.take_back(&mut self.runs) };
         (count, core::mem::take(&mut self.served))
     }
 }

@@ -69,12 +69,9 @@ fn holds_in<P: SingletonRef + Clone>(
                 };
                 let front_stays = at == 0 || front.as_ptr() == start;
                 let rest_stays = at == len || buffer.as_ptr() == start.wrapping_add(at);
-                let larger_stays = if at > len - at {
-                    front_stays
-                } else {
-                    rest_stays
-                };
-                assert!(may_move || larger_stays && (!at_boundary || front_stays && rest_stays));
+                let needs_no_copy = at_boundary && at >= 4096;
+                assert!(may_move || front_stays || rest_stays);
+                assert!(may_move || !needs_no_copy || front_stays && rest_stays);
                 assert!(front.capacity() < at + chunk);
                 let model = model.drain(..at).collect();
                 pairs.push((front, model));
