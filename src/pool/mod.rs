@@ -28,7 +28,7 @@ pub(crate) use chunk_pool::{ChunkPool, WithSource};
 pub use config::PoolConfig;
 pub(crate) use growth::Growth;
 #[cfg(segpool_shards)]
-pub(crate) use run_cache::RunCache;
+pub(crate) use run_cache::{LARGEST_BATCH, RunCache};
 pub(crate) use shared_source::SharedSource;
 pub use stats::Stats;
 pub use untyped::Pool;

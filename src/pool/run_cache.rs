@@ -28,6 +28,10 @@ const MOST_LISTED: usize = if LONG > 0 { 32_768 } else { 1024 };
 /// More than the chunks that can be listed.
 const ONE_RUN: usize = MOST_LISTED * if LONG > 0 { 2 * LONG } else { 128 };
 
+/// The most runs that pass between caches as one list.
+#[cfg(segpool_shards)]
+pub(crate) const LARGEST_BATCH: usize = 4096;
+
 /// The first chunk of a run, and its length.
 pub(crate) type Run = (NonNull<u8>, usize);
 
@@ -249,20 +253,29 @@ impl<const SHORT: usize> RunCache<SHORT> {
     /// As for `settle`.
     #[inline]
     unsafe fn settle_list(&mut self, length: usize, index: &mut FreeList) {
-        let mut next: Link = self.pop(length);
-        while let Some(mut first) = next {
-            let mut joined: usize = length;
+        let mut next: Link = (self.list_mut(length)).and_then(|list| core::mem::take(list).ends[0]);
+        let bytes: usize = length * index.alloc_size();
+        while let Some(mut run) = next {
+            let (mut first, mut end, mut count) = (run, run.addr().get() + bytes, 1);
             loop {
-                next = self.pop(length);
-                match next {
-                    Some(below) if index.step(below, length) == first => first = below,
-                    Some(above) if index.step(first, joined) == above => {}
+                // SAFETY: the invariant on `lists`, which had the run until now.
+                next = unsafe { Links::Guarded.read(run) };
+                run = match next {
+                    Some(below) if below.addr().get() + bytes == first.addr().get() => {
+                        first = below;
+                        below
+                    }
+                    Some(above) if above.addr().get() == end => {
+                        end += bytes;
+                        above
+                    }
                     _ => break,
-                }
-                joined += length;
+                };
+                count += 1;
             }
+            self.tally -= count * (ONE_RUN + length);
             // SAFETY: the caller's promise, and they are no longer listed.
-            unsafe { index.restore(first, joined) };
+            unsafe { index.restore(first, count * length) };
         }
     }
 
@@ -318,7 +331,8 @@ impl<const SHORT: usize> RunCache<SHORT> {
         other.count() <= self.room()
     }
 
-    /// Moves the list for `length` to the front of that in `other`, in O(1). If there is no room, it is settled.
+    /// Moves the list for `length` to the front of that in `other`, in O(1). If there is no room, or the two would be
+    /// too many to pass on, it is settled.
     ///
     /// # Safety
     /// The runs of both are ones that `index` has set aside, and the build is not checked.
@@ -336,7 +350,8 @@ impl<const SHORT: usize> RunCache<SHORT> {
         else {
             return;
         };
-        if count > other.room_for(length) {
+        let there: usize = other.list(length).map_or(0, |list| list.count);
+        if count > other.room_for(length) || there + count > LARGEST_BATCH {
             // SAFETY: the same contract.
             return unsafe { self.settle_list(length, index) };
         }

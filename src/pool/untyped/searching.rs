@@ -8,7 +8,7 @@ use crate::UserAllocator;
 use crate::fault::CHECKED;
 
 /// One search cuts a batch of short runs. It has at most so many more than were asked for, in so many bytes.
-const BATCH_RUNS: usize = 63;
+const BATCH_RUNS: usize = 127;
 const BATCH_BYTES: usize = 4096;
 
 impl<A: UserAllocator> Pool<A> {

@@ -5,7 +5,7 @@
 
 use core::ptr::NonNull;
 
-use crate::pool::RunCache;
+use crate::pool::{LARGEST_BATCH, RunCache};
 use crate::storage::{Link, shadow};
 use crate::{Pool, UserAllocator};
 
@@ -14,7 +14,7 @@ pub(super) const LONGEST: usize = 64;
 
 /// The bounds on the runs that a cache may hold. The upper one bounds the pause of settling them.
 const LEAST_ALLOWED: usize = 128;
-const MOST_ALLOWED: usize = 4096;
+const MOST_ALLOWED: usize = LARGEST_BATCH;
 
 /// A thread's free runs of one pool. The calls that take a `Pool` are `unsafe`: it must be that one.
 #[repr(C)]
