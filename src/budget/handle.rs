@@ -32,30 +32,40 @@ use crate::{ConfigError, PoolConfig};
 /// # Ok::<(), segpool::OutOfMemory>(())
 /// ```
 ///
-/// - **It counts what is alive:** the whole chunks that handles hold, spare capacity included. Any request
-///   that fits in what is left is served, whatever was freed before, as long as the system has memory.
-///   Growing charges only the difference.
+/// - **It counts what is alive:** the whole chunks that handles hold, with their spare capacity and what a
+///   buffer has [consumed](crate::RunBuf::advance). Any request that fits in what is left is served, whatever
+///   was freed before, as long as the system has memory. Growing charges only the difference, and shrinking
+///   needs no room.
 /// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
-///   than a small limit, apart from pages that live chunks share with free ones, and from 2 bits a chunk for
-///   the blocks that they lie in. That holds where free pages can be [discarded](crate::UserAllocator::discard).
+///   than a small limit, less what is prepaid and not in use. Nor is more resident than twice what handles
+///   hold, plus 32 MiB, so a spike goes back by itself.
+/// - **There is one exception.** Handles of up to 32 KiB share pages with others of about their size. If most
+///   of those are dropped, the survivors keep the pages resident, until later small handles fill them again.
+///   That costs at most what small handles once took together. Where pages have 64 KiB, *small* means up to
+///   512 KiB. And the promise needs a system that can [discard](crate::UserAllocator::discard) pages.
 /// - **It nests,** with [`child`](Self::child), and work can [`prepay`](Self::prepay) or
 ///   [wait](Self::prepay_async) for its memory.
 ///
 /// A call costs what it does in a [`SingletonPool`](crate::SingletonPool), plus one atomic operation for each
 /// budget from this one up to the root, or to the first that is prepaid; that number is the *depth*. A handle
-/// that owns a clone pays for that too, so lend `&Budget` where you can. A call that finds too much resident
-/// gives the free pages back, at the cost of [`trim`](Self::trim).
+/// that owns a clone pays for that too, so lend `&Budget` where you can. Handles of up to 256 KiB mostly take no lock and
+/// cost O(1). A call that finds too much resident gives back as many free pages as it must, at the cost of
+/// [`trim`](Self::trim) for those.
+///
+/// A root takes about 4 KiB for itself, and once it is busy 76 KiB and 5 KiB a thread, all outside its limit.
 #[derive(Clone)]
 pub struct Budget(pub(super) Arc<Account<Memory>>);
 
 impl Budget {
-    /// A budget of `limit` bytes, in chunks of 64 that are aligned to 64. It takes no chunks yet. O(1).
+    /// A budget of `limit` bytes, counted in chunks of 64 that are aligned to 64. It suits buffers of any size,
+    /// and takes no chunks yet. O(1).
     pub fn new(limit: usize) -> Self {
         Self::with_config(PoolConfig::new(64).align(64).next_size(16), limit)
     }
 
-    /// A budget of `limit` bytes, with the chunks that `config` describes. Its `byte_limit` and `chunk_limit`
-    /// are ignored. Runs of up to 64 chunks are the quickest, so choose larger chunks for larger buffers. O(1).
+    /// A budget of `limit` bytes, counted in the chunks that `config` describes, whose alignment every handle
+    /// has. Its `byte_limit` and `chunk_limit` are ignored. Chunks under 64 bytes are quick only for handles of
+    /// up to 4,096 of them. O(1).
     ///
     /// # Panics
     /// With the text of a [`ConfigError`], if `config` is impossible.
@@ -103,7 +113,7 @@ impl Budget {
     /// charged.
     ///
     /// O(1) beside the waiters that it serves, and O(waiters) if it goes below the size of one. Lowering a
-    /// root's limit may also [`trim`](Self::trim).
+    /// root's limit may also give pages back.
     pub fn set_limit(&self, limit: usize) {
         self.0.set_limit(limit);
         self.0.memory().follow(self.0.usage(), 0);

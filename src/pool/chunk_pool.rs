@@ -170,7 +170,9 @@ impl<A: UserAllocator> WithSource<'_, A> {
         align: usize,
     ) -> Option<NonNull<u8>> {
         let may_record = self.source.fixed_room().is_none();
-        self.pool.take_any_aligned_run(length, align, may_record)
+        (self.pool).take_with(length, |index| {
+            index.take_any_aligned_run(length, align, may_record)
+        })
     }
 
     /// Adds a block of at least `least` chunks and takes its first `taken`; `None` for 0.
@@ -180,23 +182,15 @@ impl<A: UserAllocator> WithSource<'_, A> {
         Some(self.add_block(block, taken))
     }
 
-    /// Adds a block and takes its first `taken` chunks. One that is wanted larger than `next_size`
+    /// Adds a block and takes its first `taken` chunks, which are at most the `least`. One that is wanted larger than `next_size`
     /// leaves that alone.
     pub(super) fn grow_by(&mut self, request: Request, taken: usize) -> Option<NonNull<u8>> {
-        let least = request.least.max(taken);
-        let block = if request.wanted.max(least) <= self.pool.growth.next_size() {
-            self.next_block(least, request.align)
+        let block = if request.wanted.max(request.least) <= self.pool.growth.next_size() {
+            self.next_block(request.least, request.align)
         } else {
-            self.acquire(Request { least, ..request })
+            self.acquire(request)
         }?;
         Some(self.add_block(block, taken))
-    }
-
-    /// Like `grow_by`, but whatever `next_size` is.
-    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-    pub(super) fn add_own_block(&mut self, request: Request) -> Option<NonNull<u8>> {
-        let block = self.acquire(request)?;
-        Some(self.add_block(block, request.least))
     }
 
     /// Adds a block that was acquired, and takes its first `taken` chunks.
@@ -322,9 +316,8 @@ impl<A: UserAllocator> WithSource<'_, A> {
         let allowed = self.pool.growth.largest_allowed(self.pool.capacity(), room);
         let chunks = allowed.ok_or(OutOfMemory::POOL)?.min(most);
         if chunks > 0 {
-            let request = Request::up_to(chunks, chunks);
-            let block = self.acquire(request).ok_or(OutOfMemory::POOL)?;
-            self.add_block(block, 0);
+            let block = self.acquire(Request::up_to(chunks, chunks));
+            self.add_block(block.ok_or(OutOfMemory::POOL)?, 0);
         }
         Ok(chunks)
     }

@@ -13,7 +13,7 @@
 
 use core::ptr::NonNull;
 
-use super::free_list::{FreeList, report_if_broken};
+use super::free_list::{FreeList, Run, report_if_broken};
 use crate::fault::CHECKED;
 use crate::storage::{Link, Links, prefetch};
 use crate::support::{SideTable, rarely};
@@ -31,9 +31,6 @@ const ONE_RUN: usize = MOST_LISTED * if LONG > 0 { 2 * LONG } else { 128 };
 /// The most runs that pass between caches as one list.
 #[cfg(segpool_shards)]
 pub(crate) const LARGEST_BATCH: usize = 4096;
-
-/// The first chunk of a run, and its length.
-pub(crate) type Run = (NonNull<u8>, usize);
 
 /// The cache of a pool itself. Its size is in every pool, however short its life.
 pub(super) type PoolCache = RunCache<32>;

@@ -55,7 +55,7 @@ fn a_waiter_is_woken_by_whichever_free_is_last() {
     explore(|root, child| {
         let frees = [root.clone(), root.clone()].map(|root| thread::spawn(move || root.refund(2)));
         wait_for(&child, 4).unwrap();
-        frees.into_iter().for_each(|free| free.join().unwrap());
+        frees.into_iter().for_each(|free| _ = free.join().unwrap());
         assert_eq!((root.used(), child.used()), (4, 4));
     });
 }
@@ -104,12 +104,12 @@ fn a_charge_that_is_undone_strands_no_waiter() {
 #[test]
 fn a_changed_limit_wakes_a_waiter() {
     explore(|root, child| {
-        let lower = thread::spawn(move || root.set_limit(2, || ()));
+        let lower = thread::spawn(move || root.set_limit(2));
         assert!(wait_for(&child, 4).is_err() && child.used() == 0);
         lower.join().unwrap();
     });
     explore(|root, child| {
-        let raise = thread::spawn(move || root.set_limit(8, || ()));
+        let raise = thread::spawn(move || root.set_limit(8));
         wait_for(&child, 4).unwrap();
         raise.join().unwrap();
     });

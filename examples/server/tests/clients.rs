@@ -14,7 +14,7 @@ use server::{LONGEST_FRAME, serve};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
-use tokio::sync::Barrier;
+use tokio::sync::{Barrier, Mutex};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -40,8 +40,24 @@ async fn connect(address: SocketAddr) -> Client {
     BufReader::new(socket)
 }
 
+/// The tests take turns, so that the process's resident size is one's own.
 async fn in_time(test: impl Future<Output = ()>) {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let _turn = TURN.lock().await;
     timeout(DEADLINE, test).await.expect("deadlock");
+}
+
+/// A field of `/proc/self/status`, where there is one.
+fn status_bytes(field: &str) -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(
+        line.trim()
+            .trim_end_matches(" kB")
+            .parse::<usize>()
+            .unwrap()
+            << 10,
+    )
 }
 
 async fn until(condition: impl Fn() -> bool) {
@@ -149,8 +165,14 @@ async fn two_hundred_clients_share_eight_mebibytes() {
         }
         // The first frames come to 100 MiB. None is sent until the budget is full.
         until(|| budget.available() < LONGEST_FRAME).await;
+        let resident_before = status_bytes("VmRSS:");
         go.wait().await;
         clients.join_all().await;
+        if cfg!(target_os = "linux") {
+            // The promise, and 2 MiB for the clients and the threads.
+            let growth = status_bytes("VmHWM:").unwrap() - resident_before.unwrap();
+            assert!(growth <= LIMIT * 3 / 2 + (2 << 20), "{growth}");
+        }
 
         // Only the task that accepts is left.
         until(|| Handle::current().metrics().num_alive_tasks() == 1).await;

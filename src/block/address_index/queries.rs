@@ -131,9 +131,9 @@ impl AddressIndex {
         self.block_of(address).is_none_or(|(block, _)| block.filled)
     }
 
-    /// Whether `address` is inside a retired chunk.
-    pub(crate) fn is_retired(&self, address: usize) -> bool {
-        self.block_of(address)
+    /// Whether `ptr` is inside a retired chunk.
+    pub(crate) fn is_retired(&self, ptr: NonNull<u8>) -> bool {
+        self.block_of(ptr.addr().get())
             .is_some_and(|(block, offset)| offset < block.extra.retired() * self.stride.bytes())
     }
 

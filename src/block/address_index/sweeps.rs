@@ -5,13 +5,12 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use super::{AddressIndex, chunk, locate};
+use super::{AddressIndex, locate};
 use crate::PodPtr;
-use crate::block::directory::FiledBlock;
 use crate::block::page_record::PageRecord;
 use crate::block::trailer::{Block, FREED_INTO, Marks, PARTLY_UNTRIMMED, UNTRIMMED, WAS_EMPTY};
 use crate::index::Index;
-use crate::source::pages::{page_size, whole_pages};
+use crate::source::pages::page_size;
 
 const TO_TRIM: Marks = UNTRIMMED | PARTLY_UNTRIMMED;
 
@@ -96,33 +95,25 @@ impl AddressIndex {
                     return discarded.get();
                 }
             }
-        } else if self.visit_holes(filed, offer) && may_record {
-            let chunks = self.addresses(block, 0..block.units());
-            block.extra.start_record(chunks, page_size());
+        } else {
+            let mut has_holes: bool = false;
+            for hole in block.fits(page_size().div_ceil(self.stride.bytes())) {
+                // `discard` may not return.
+                self.directory.update(filed);
+                let Range { start, end } = self.addresses(block, hole);
+                self.visit_free_among(block, start.next_multiple_of(page_size())..end, &mut offer);
+                has_holes = true;
+            }
+            self.directory.update(filed);
+            if has_holes && may_record {
+                block
+                    .extra
+                    .start_record(self.addresses(block, 0..block.units()), page_size());
+            }
         }
         self.directory
             .set_marks(filed, block.marks.get() & !TO_TRIM);
         discarded.get()
-    }
-
-    /// Visits all the whole free pages of a block, and says whether any hole was the size of one.
-    fn visit_holes(
-        &self,
-        filed: FiledBlock<'_>,
-        mut visit: impl FnMut(NonNull<u8>, usize),
-    ) -> bool {
-        let mut found = false;
-        for run in filed.block.fits(page_size().div_ceil(self.stride.bytes())) {
-            found = true;
-            // `visit` may not return.
-            self.directory.update(filed);
-            let first = chunk(filed.block, run.start, self.stride);
-            if let Some((start, bytes)) = whole_pages(first, run.len() * self.stride.bytes()) {
-                visit(start, bytes);
-            }
-        }
-        self.directory.update(filed);
-        found
     }
 
     /// Visits those of the pages at `addresses` that are wholly free.

@@ -1,14 +1,25 @@
 //! Questions about a free list and its blocks. None of them changes the order of the list.
 
+use core::ops::Deref;
 use core::ptr::NonNull;
 
 use super::FreeList;
+use crate::Occupancy;
 use crate::block::AddressIndex;
 use crate::fault::CHECKED;
-use crate::{Occupancy, PodPtr};
 
 /// The first chunk of a run, and its length.
-type Run = (NonNull<u8>, usize);
+pub(crate) type Run = (NonNull<u8>, usize);
+
+/// For questions about the blocks. It knows of all the free chunks only once the list is sorted.
+impl Deref for FreeList {
+    type Target = AddressIndex;
+
+    #[inline(always)]
+    fn deref(&self) -> &AddressIndex {
+        &self.tail
+    }
+}
 
 impl FreeList {
     #[inline(always)]
@@ -20,12 +31,6 @@ impl FreeList {
     #[inline(always)]
     pub(in crate::pool) fn step(&self, first: NonNull<u8>, chunks: usize) -> NonNull<u8> {
         first.map_addr(|address| address.saturating_add(chunks * self.alloc_size()))
-    }
-
-    /// The number of chunks, free or not.
-    #[inline]
-    pub(crate) fn capacity(&self) -> usize {
-        self.tail.capacity()
     }
 
     /// Whether a run could have `length` chunks without a new block.
@@ -51,29 +56,6 @@ impl FreeList {
             }
     }
 
-    /// How long a free run must be to hold `length` chunks aligned to `align`, wherever it starts.
-    pub(in crate::pool) fn with_slack(&self, length: usize, align: usize) -> usize {
-        self.tail.with_slack(length, align)
-    }
-
-    /// The bytes of the pages that are known not to be resident.
-    pub(in crate::pool) fn clean_bytes(&self) -> usize {
-        self.tail.clean_bytes()
-    }
-
-    pub(in crate::pool) fn block_count(&self) -> usize {
-        self.tail.block_count()
-    }
-
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = PodPtr> {
-        self.tail.blocks()
-    }
-
-    /// The lowest block that starts above `address`.
-    pub(crate) fn block_above(&self, address: usize) -> Option<PodPtr> {
-        self.tail.block_above(address)
-    }
-
     pub(crate) fn is_from(&self, ptr: *const u8) -> bool {
         self.tail.block_start(ptr.addr()).is_some()
     }
@@ -83,11 +65,6 @@ impl FreeList {
     pub(crate) fn own_pointer(&self, ptr: NonNull<u8>) -> NonNull<u8> {
         let start = self.tail.block_start(ptr.addr().get());
         start.map_or(ptr, |start| start.with_addr(ptr.addr()))
-    }
-
-    /// Whether `ptr` is inside a retired chunk.
-    pub(crate) fn is_retired(&self, ptr: NonNull<u8>) -> bool {
-        self.tail.is_retired(ptr.addr().get())
     }
 
     /// Pictures `lists` together, without changing their order.

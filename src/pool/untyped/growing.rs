@@ -21,10 +21,8 @@ impl<A: UserAllocator> Pool<A> {
     #[cold]
     pub(crate) fn take_after_miss(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
         self.settled_for(length);
-        (self
-            .take_ready(length, align)
-            .inspect(|_| self.keep_room(length)))
-        .or_else(|| self.grow(length, length, align))
+        let found = self.take_ready(length, align);
+        (found.inspect(|_| self.keep_room(length))).or_else(|| self.grow(length, length, align))
     }
 
     /// Adds a block if the pool is fuller than its source likes, since the next miss would then come at once. A
@@ -59,39 +57,38 @@ impl<A: UserAllocator> Pool<A> {
         if length == 0 {
             return None;
         }
+        let request = |least: usize| Request {
+            wanted,
+            least,
+            align,
+        };
         // Without slack, the quick search would not find the run again once it is free.
-        let roomy = self.chunks.with_slack(length, align);
-        let grown = self.replace_empty_blocks(length, wanted, roomy, align);
+        let grown = self.add_block(request(self.chunks.with_slack(length, align)), length);
         if grown.is_some() || align <= self.growth().align() {
             return grown;
         }
         (self.with_source().take_any_aligned_run(length, align))
-            .or_else(|| self.replace_empty_blocks(length, wanted, length, align))
+            .or_else(|| self.add_block(request(length), length))
     }
 
-    /// Returns the empty blocks and takes the run from a new one of at least `least` chunks, unless
-    /// the limits would forbid that. It stops at an empty block that has the run after all.
-    fn replace_empty_blocks(
-        &mut self,
-        length: usize,
-        wanted: usize,
-        least: usize,
-        align: usize,
-    ) -> Option<NonNull<u8>> {
-        if !self.could_make_room(least) {
-            return None;
-        }
-        if self.is_far_fetched(least, align) {
-            return self.add_block(length, wanted, least, align);
-        }
-        self.spare = None;
-        while let Some(empty) = self.settled().sort().empty_block_from(0, false) {
-            if let Some(first) = self.chunks.take_from(empty.begin(), length, align) {
-                return Some(first);
+    /// Returns the empty blocks and takes `length` chunks from a new one, unless the limits would forbid that.
+    /// It stops at an empty block that has the run after all.
+    fn add_block(&mut self, mut request: Request, length: usize) -> Option<NonNull<u8>> {
+        self.could_make_room(request.least).then_some(())?;
+        if !self.is_far_fetched(request.least, request.align) {
+            self.spare = None;
+            while let Some(empty) = self.settled().sort().empty_block_from(0, false) {
+                if let Some(first) = self.chunks.take_from(empty.begin(), length, request.align) {
+                    return Some(first);
+                }
+                self.with_source().release_block(empty);
             }
-            self.with_source().release_block(empty);
         }
-        self.add_block(length, wanted, least, align)
+        // A block that has to be longer than `next_size` doubles the pool too.
+        if request.least > self.growth().next_size() {
+            request.wanted = request.wanted.max(self.doubling());
+        }
+        self.with_source().grow_by(request, length)
     }
 
     /// Whether a block is so far beyond all that the pool holds, in alignment or in size, that giving
@@ -101,25 +98,6 @@ impl<A: UserAllocator> Pool<A> {
         let bytes = chunks.saturating_mul(self.chunks.alloc_size());
         align > held.bytes.max(PLAUSIBLE_ALIGN)
             || bytes / 1024 > held.bytes.max(PLAUSIBLE_KIB) && self.growth().allows(chunks, held)
-    }
-
-    /// Takes `length` chunks from a new block. One that has to be longer than `next_size` doubles the pool.
-    fn add_block(
-        &mut self,
-        length: usize,
-        mut wanted: usize,
-        least: usize,
-        align: usize,
-    ) -> Option<NonNull<u8>> {
-        if least > self.growth().next_size() {
-            wanted = wanted.max(self.doubling());
-        }
-        let request = Request {
-            wanted,
-            least,
-            align,
-        };
-        self.with_source().grow_by(request, length)
     }
 
     /// Whether the limits would allow a block of `chunks` if the empty ones went back.

@@ -73,7 +73,7 @@ impl<A: UserAllocator> Pool<A> {
     /// that the system refuses, as under `mlockall`, are not counted.
     ///
     /// It discards and counts only pages that are new, or have been in use or [`reset`](Self::reset)
-    /// since the last time, and is logarithmic for each. For that it keeps a bit a page, from the
+    /// since the last time, and is logarithmic for each. For that it keeps two bits a page, from the
     /// system's allocator and outside the limits. Without `std`, or over a fixed source, it goes over
     /// all the free pages of each block that has gained a free chunk.
     ///

@@ -41,8 +41,10 @@ impl<A: UserAllocator> Pool<A> {
         }
         let to = self.take_free_chunks(new_length, 1).or_else(|| {
             self.release_empty_blocks(0);
-            self.with_source()
-                .add_own_block(Request::up_to(with_room(new_length), new_length))
+            self.with_source().grow_by(
+                Request::up_to(with_room(new_length), new_length),
+                new_length,
+            )
         })?;
         Some(Relocation {
             from,

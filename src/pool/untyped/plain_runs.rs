@@ -25,7 +25,7 @@ impl<A: UserAllocator> Pool<A> {
     /// far, up to [`max_size`](Self::max_size), or else just as long as the run.
     ///
     /// Runs need room to wait by length. So a pool on the [`Heap`](crate::Heap) also grows if it finds a run
-    /// only by joining those that wait, and is then more than half full. That leaves a quarter of each limit.
+    /// only by joining those that wait, and is then about half full or more. That leaves a quarter of each limit.
     ///
     /// ```
     /// let mut pool = segpool::Pool::new(64);

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use super::Pool;
 use crate::UserAllocator;
 use crate::pool::ChunkPool;
-use crate::pool::run_cache::Run;
+use crate::pool::free_list::Run;
 
 /// The most bytes that are quicker to copy than to find a good place for.
 const QUICK_TO_COPY: usize = 1024;
@@ -212,7 +212,7 @@ impl<A: UserAllocator> Pool<A> {
         let chunks = self.chunks.could_hold(length).then(|| self.settled())?;
         match align <= chunks.growth().align() {
             true => chunks
-                .take_roomy_run(length)
+                .take_with(length, |index| index.take_roomy_run(length))
                 .or_else(|| chunks.take_run(length)),
             false => chunks.take_aligned_run(length, align),
         }

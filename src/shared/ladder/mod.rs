@@ -137,18 +137,16 @@ impl<A: UserAllocator, L: Lock, const RUNGS: usize> Ladder<A, L, RUNGS> {
         length: impl FnOnce() -> usize,
         free: impl FnOnce(&mut Rungs<'_, A, L, RUNGS>),
     ) {
-        #[cfg(target_has_atomic = "ptr")]
         // SAFETY: the state is ours.
-        match self
-            .state
-            .unless_busy(|state| unsafe { self.lend(state, free) })
-        {
+        let free = |state: &mut State<A, RUNGS>| unsafe { self.lend(state, free) };
+        #[cfg(target_has_atomic = "ptr")]
+        match self.state.unless_busy(free) {
             Some(outcome) => Self::conclude(outcome),
             // SAFETY: the caller's promise. A pool that has chunks is built, and knows its stride.
             None => unsafe { self.outside.deferred[rung].push(first, length(), self.stride(rung)) },
         }
         #[cfg(not(target_has_atomic = "ptr"))]
-        self.with(free);
+        Self::conclude(self.state.with(free));
     }
 
     /// `chunk` with the provenance of its block, unless the lock is busy.

@@ -16,8 +16,10 @@ const SHORT_FRAME: usize = 4096;
 
 /// # As a stream buffer
 impl<P: SingletonRef> RunBuf<P> {
-    /// Drops the first `count` bytes, and gives back the chunks that held only such bytes. O(1), at the cost
-    /// of one free.
+    /// Drops the first `count` bytes. O(1).
+    ///
+    /// The buffer keeps their room, which still counts against a limit, until [`reserve`](Self::reserve) uses it
+    /// again or [`shrink_to_fit`](Self::shrink_to_fit) gives it back. If no capacity is left, it all goes back.
     ///
     /// # Panics
     /// If `count` is greater than the length.
@@ -36,8 +38,10 @@ impl<P: SingletonRef> RunBuf<P> {
     /// Moves the first `at` bytes to a buffer of their own, which holds only the chunks that they lie in.
     /// So a frame that is kept does not keep the rest of what was read with it.
     ///
-    /// Where a chunk ends at `at` this is O(1) and needs no memory. Anywhere else it copies the smaller side
-    /// to a new run; if that is the rest, this buffer loses its spare capacity.
+    /// It copies the front to a new run, and then does what [`advance`](Self::advance) does. If the front is most
+    /// of the buffer's room, or the limit has none for it, it may copy the rest instead, and this buffer loses its
+    /// spare capacity. Where a chunk ends at `at` it needs no room under a limit, and costs what
+    /// [`split_off`](Self::split_off) does there, or the copy of under 4 KiB.
     ///
     /// ```
     /// use segpool::{Budget, RunBuf};

@@ -34,11 +34,9 @@ use crate::{ConfigError, DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocat
 /// collections and plain runs then mostly take no lock, and cost O(1). The pool still counts those runs
 /// as free: before it grows or refuses, and for `stats`, `trim`, `release_memory` and the ordered run
 /// calls, it empties every shard, which interrupts the process's running threads for a few microseconds.
-/// A busy pool on the heap may hold up to 3/16 more than it needs, so that runs can wait by length; that
-/// never takes the last quarter of a limit.
 ///
 /// Shards need `std` and [`DefaultLock`], and on targets other than Linux with glibc Rust 1.93. They take
-/// 13 KiB a pool and 640 bytes a thread from the system's allocator, outside any limit. Checked builds
+/// 4 KiB a pool and under 2 KiB a thread from the system's allocator, outside any limit. Checked builds
 /// and pools over a [`Buffer`](crate::Buffer) have none, and nor do threads beyond 511.
 ///
 /// A free never waits for long: if the lock stays busy, the chunks are left for the next call, which
@@ -46,8 +44,8 @@ use crate::{ConfigError, DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocat
 /// free to any pool.
 ///
 /// The block source runs under the lock, so neither it nor a handler behind it may make any other call
-/// on this pool: that waits for ever behind a real lock, and otherwise panics. A box or buffer of this
-/// pool that they drop, as `process::exit` does those in thread-locals, may leave its chunks in use.
+/// on this pool: that waits for ever behind a real lock, and otherwise panics. Under `CriticalSectionLock`, a
+/// box or buffer of this pool that they drop may leave its chunks in use.
 ///
 /// # Panics
 /// The pool is built on first use. If a `const` constructor was given an impossible configuration,
