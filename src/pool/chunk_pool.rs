@@ -73,6 +73,7 @@ impl ChunkPool {
     }
 
     /// The most bytes of its blocks that are resident, if their source's pages are counted.
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
     pub(crate) fn dirty_bytes(&self) -> usize {
         self.growth.bytes_held() - self.clean_bytes()
     }

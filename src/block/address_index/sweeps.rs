@@ -31,6 +31,7 @@ impl AddressIndex {
     }
 
     /// The bytes of the pages that are known not to be resident.
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
     pub(crate) fn clean_bytes(&self) -> usize {
         self.clean.get()
     }

@@ -28,7 +28,7 @@ impl<A: UserAllocator> Pool<A> {
     /// Adds a block if the pool is fuller than its source likes, since the next miss would then come at once. A
     /// quarter of each limit stays for requests that need it.
     fn keep_room(&mut self, length: usize) {
-        let (held, chunks, in_use) = (self.chunks.holding(), self.doubling(), self.stats().in_use);
+        let (held, chunks, in_use) = (self.chunks.holding(), self.doubling(0), self.stats().in_use);
         let waiting: usize =
             (length.saturating_mul(WAITING_RUNS)).min(WAITING_BYTES / self.alloc_size());
         let wanted: usize =
@@ -40,9 +40,9 @@ impl<A: UserAllocator> Pool<A> {
         }
     }
 
-    /// The chunks of a block that doubles the pool, or of the largest that `max_size` allows.
-    fn doubling(&self) -> usize {
-        self.chunks.capacity().min(self.growth().doubling_cap())
+    /// The chunks of a block that doubles the pool beside `taken`, or of the largest that `max_size` allows.
+    fn doubling(&self, taken: usize) -> usize {
+        (self.chunks.capacity().saturating_add(taken)).min(self.growth().doubling_cap())
     }
 
     /// Takes `length` chunks aligned to `align` from a new block with room for `wanted`, after the
@@ -86,7 +86,7 @@ impl<A: UserAllocator> Pool<A> {
         }
         // A block that has to be longer than `next_size` doubles the pool too.
         if request.least > self.growth().next_size() {
-            request.wanted = request.wanted.max(self.doubling());
+            request.wanted = request.wanted.max(self.doubling(request.least));
         }
         self.with_source().grow_by(request, length)
     }

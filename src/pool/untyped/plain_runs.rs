@@ -21,8 +21,8 @@ impl<A: UserAllocator> Pool<A> {
     /// are too small. A request that could not fit under the limits even then changes nothing. Nor
     /// does a refused one for over 4 GiB and a thousand times what the pool holds, or for an alignment
     /// above both 64 KiB and what it holds: the empty blocks stay for those. A run
-    /// longer than [`next_size`](Self::next_size) leaves that as it is. Its block is as large as the pool so
-    /// far, up to [`max_size`](Self::max_size), or else just as long as the run.
+    /// longer than [`next_size`](Self::next_size) leaves that as it is. Its block has room for it and for as
+    /// much again as the pool has, as far as [`max_size`](Self::max_size) allows.
     ///
     /// Runs need room to wait by length. So a pool on the [`Heap`](crate::Heap) also grows if it finds a run
     /// only by joining those that wait, and is then about half full or more. That leaves a quarter of each limit.

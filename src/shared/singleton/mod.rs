@@ -6,7 +6,9 @@ mod runs;
 use core::fmt;
 
 use super::{Ladder, Lock, Rungs};
-use crate::{ConfigError, DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocator};
+#[cfg(any(target_has_atomic = "8", doc))]
+use crate::ConfigError;
+use crate::{DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocator};
 
 /// A [`Pool`] behind a lock `L`, for a `static` or an `Arc`.
 ///
