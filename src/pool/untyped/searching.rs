@@ -11,6 +11,10 @@ use crate::fault::CHECKED;
 const BATCH_RUNS: usize = 127;
 const BATCH_BYTES: usize = 4096;
 
+/// A run that is longer than this, and than all the listed ones together, is placed as an ordered one is. It
+/// pays for settling them, and a few would otherwise keep it out of most gaps.
+const LONGEST_PLAIN: usize = 1024;
+
 impl<A: UserAllocator> Pool<A> {
     #[inline(always)]
     pub(super) fn take_listed(&mut self, length: usize) -> Option<NonNull<u8>> {
@@ -28,6 +32,8 @@ impl<A: UserAllocator> Pool<A> {
     pub(crate) fn take_ready(&mut self, length: usize, align: usize) -> Option<NonNull<u8>> {
         if self.lists.starts_aligned(length, align) {
             self.take_listed(length)
+        } else if align <= self.align() && length > self.lists.chunks().max(LONGEST_PLAIN) {
+            self.settled().take_run(length)
         } else if align <= self.align() {
             self.cut_batch(length)
         } else {
