@@ -38,7 +38,7 @@ use crate::{ConfigError, PoolConfig};
 ///   needs no room.
 /// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
 ///   than a small limit, less what is prepaid and not in use. Nor is more resident than twice what handles
-///   hold, plus 32 MiB, so a spike goes back by itself.
+///   hold, plus 32 MiB, so a spike goes back by itself. Its own tables add some tens of KiB.
 /// - **There is one exception.** Handles of up to 32 KiB share pages with others of about their size. If most
 ///   of those are dropped, the survivors keep the pages resident, until later small handles fill them again.
 ///   That costs at most what small handles once took together. Where pages have 64 KiB, *small* means up to

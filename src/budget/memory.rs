@@ -47,9 +47,9 @@ pub struct Memory {
     pub(super) has_strays: AtomicBool,
     /// The pools' dirty bytes, as the last call that changed them left them.
     dirty: AtomicUsize,
-    /// What may be dirty beyond the allowance, since pages with runs in use cannot go. Frees use it up.
-    excused: AtomicUsize,
-    /// While handles hold this much, and nothing prepaid is unspent, a free has nothing to look at.
+    /// What may be dirty whatever the allowance, since pages with runs in use cannot go. Frees wear it down.
+    pinned: AtomicUsize,
+    /// While handles hold this much, and nothing is pinned or unspent, a free has nothing to look at.
     calm_from: AtomicUsize,
     pub(super) ladder: Ladder<Mapped, DefaultLock, RUNGS>,
 }
@@ -63,7 +63,7 @@ impl Memory {
             bands,
             has_strays: AtomicBool::new(false),
             dirty: AtomicUsize::new(0),
-            excused: AtomicUsize::new(0),
+            pinned: AtomicUsize::new(0),
             calm_from: AtomicUsize::new(0),
             ladder: Ladder::of([low?, middle?, high?]),
         })
@@ -79,17 +79,29 @@ impl Memory {
         usage: impl FnOnce() -> Usage,
     ) -> Option<NonNull<u8>> {
         self.ladder.with(|rungs| {
-            let mut first = rungs.take(rung, length, align);
+            let mut first = Self::insist(rungs, |rungs| rungs.take(rung, length, align));
             if self.count_dirty(rungs) {
                 let allowance: usize = allowance(usage());
                 if let Some(untouched) = first.filter(|_| self.exceeds(allowance)) {
                     // SAFETY: it has just been taken.
                     unsafe { rungs.pools()[rung].insert_run(untouched, length) };
-                    first = rungs.gathered()[rung].take_after_miss(length, align);
+                    rungs.gathered()[rung].settled();
+                    first = rungs.take(rung, length, align);
                     self.shed(rungs, allowance, allowance);
                 }
             }
             first.inspect(|_| rungs.tend_shard(rung, length, true))
+        })
+    }
+
+    /// Makes `attempt`, and if the system refuses, makes it again once every rung has returned its empty blocks.
+    pub(super) fn insist<R>(
+        rungs: &mut LockedRungs<'_>,
+        attempt: impl Fn(&mut LockedRungs<'_>) -> Option<R>,
+    ) -> Option<R> {
+        attempt(rungs).or_else(|| {
+            (rungs.gathered().iter_mut()).for_each(|pool| _ = pool.release_memory());
+            attempt(rungs)
         })
     }
 
@@ -98,44 +110,34 @@ impl Memory {
         let dirty: usize = dirty_bytes(rungs.pools());
         let changed: bool = dirty != self.dirty.load(Relaxed);
         if changed {
-            self.publish(dirty, self.excused.load(Relaxed));
+            self.dirty.store(dirty, Relaxed);
+            (self.calm_from).store(dirty.saturating_sub(SPARE).div_ceil(2), Relaxed);
         }
         changed
     }
 
-    /// It is called under the lock.
-    fn publish(&self, dirty: usize, excused: usize) {
-        self.dirty.store(dirty, Relaxed);
-        self.excused.store(excused, Relaxed);
-        let calm_from: usize = match excused {
-            0 => dirty.saturating_sub(SPARE).div_ceil(2),
-            _ => usize::MAX,
-        };
-        self.calm_from.store(calm_from, Relaxed);
-    }
-
     fn exceeds(&self, allowance: usize) -> bool {
-        self.dirty.load(Relaxed) > allowance.saturating_add(self.excused.load(Relaxed))
+        self.dirty.load(Relaxed) > allowance.max(self.pinned.load(Relaxed))
     }
 
     /// Like `follow`, after a free.
     #[inline(always)]
     pub(super) fn follow_free(&self, usage: Usage, freed: usize) {
-        if usage.spent < self.calm_from.load(Relaxed) || usage.unspent > 0 {
+        if usage.spent < self.calm_from.load(Relaxed)
+            || usage.unspent | self.pinned.load(Relaxed) > 0
+        {
             self.follow(usage, freed);
         }
     }
 
-    /// Follows a call that has `freed` so many bytes, or may have lowered the allowance in another way.
+    /// Follows a call that has `freed` up to so many bytes, or has moved the allowance or the dirty bytes.
     #[inline(never)]
     pub(super) fn follow(&self, usage: Usage, freed: usize) {
         let allowance: usize = allowance(usage);
-        if self.dirty.load(Relaxed) <= allowance {
-            return;
-        }
         // The run may have been the last in use on the pages at its two ends.
-        let use_up = |excused: usize| Some(excused.saturating_sub(freed.saturating_add(2 * PAGE)));
-        let _ = self.excused.fetch_update(Relaxed, Relaxed, use_up);
+        let unpinned: usize = freed.saturating_add(2 * PAGE);
+        let wear_down = |pinned: usize| (pinned > 0).then(|| pinned.saturating_sub(unpinned));
+        let _ = self.pinned.fetch_update(Relaxed, Relaxed, wear_down);
         if self.exceeds(allowance) {
             // The allowance is falling, and the next free should not have to come back here.
             let target: usize = allowance.saturating_sub(step(allowance));
@@ -159,18 +161,16 @@ impl Memory {
         for pool in pools {
             excess = excess.saturating_sub(pool.with_source().shed(excess));
         }
-        let dirty: usize = dirty_bytes(rungs.pools());
-        match dirty.saturating_sub(allowance) {
-            0 => self.publish(dirty, 0),
-            pinned => self.publish(dirty, pinned + step(allowance)),
-        }
+        self.count_dirty(rungs);
+        let pinned = Some(self.dirty.load(Relaxed)).filter(|&dirty| dirty > allowance);
+        (self.pinned).store(pinned.map_or(0, |dirty| dirty + step(allowance)), Relaxed);
     }
 
     /// Gives all the free pages back, and says how many bytes that was.
     pub(super) fn trim(&self) -> usize {
         self.ladder.with(|rungs| {
             let trimmed: usize = rungs.gathered().iter_mut().map(Pool::trim).sum();
-            self.publish(dirty_bytes(rungs.pools()), self.excused.load(Relaxed));
+            self.count_dirty(rungs);
             trimmed
         })
     }

@@ -167,22 +167,24 @@ impl Account<Memory> {
             unsafe { self.vacate(run) };
             return Some(moved);
         }
-        let plan = |rungs: &mut LockedRungs<'_>| {
+        let attempt = |rungs: &mut LockedRungs<'_>| {
             let pool = &mut rungs.pools()[old.rung];
-            let plan = match align <= pool.align() {
+            match align <= pool.align() {
                 // SAFETY: the caller's promise. The source is ours, and does not unwind.
                 true => unsafe { pool.plan_growth_in_own_block(old.first, old.length, new.length) },
                 // SAFETY: the caller's promise.
                 false => unsafe {
                     pool.plan_realloc(old.first, old.length, new.length, align, true)
                 },
-            };
+            }
+        };
+        let plan = |rungs: &mut LockedRungs<'_>| {
+            let plan = Memory::insist(rungs, attempt);
             memory.count_dirty(rungs);
             plan
         };
         // SAFETY: the plan is that pool's, for the caller's run.
         let moved = unsafe { memory.ladder.realloc_with(old.rung, plan) }?;
-        memory.follow(self.usage(), if moved == old.first { 0 } else { run.bytes });
         let lead: usize = run.first.addr().get() - old.first.addr().get();
         Some(Lent {
             first: moved.map_addr(|address| address.saturating_add(lead)),

@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use super::accounts::Account;
+use super::accounts::{Account, Usage};
 use super::memory::Memory;
 use crate::OutOfMemory;
 use crate::shared::{Lent, RunSource};
@@ -24,10 +24,13 @@ impl Account<Memory> {
         })
     }
 
-    /// Follows a call that has freed `bytes`.
-    #[inline(always)]
-    fn note_freed(&self, bytes: usize) {
-        self.memory().follow_free(self.refund(bytes), bytes);
+    /// Follows a call that has made `bytes` out of `run`. Any of it may have moved.
+    fn note_reshaped(&self, run: Lent, bytes: usize) {
+        let usage: Usage = match bytes < run.bytes {
+            true => self.refund(run.bytes - bytes),
+            false => self.usage(),
+        };
+        self.memory().follow(usage, run.bytes);
     }
 
     /// A buffer's `Drop` is small enough to be inlined if this is not. It takes the run's fields one by one, so
@@ -45,7 +48,7 @@ impl Account<Memory> {
                 place,
             })
         };
-        self.note_freed(bytes);
+        self.memory().follow_free(self.refund(bytes), bytes);
     }
 }
 
@@ -93,18 +96,16 @@ unsafe impl RunSource for Account<Memory> {
             // SAFETY: the same contract.
             unsafe { self.cut_down(run, 0..bytes, Some(new.align())) }
         } else {
-            run
+            return Ok(run);
         };
-        if bytes < run.bytes {
-            self.note_freed(run.bytes - bytes);
-        }
+        self.note_reshaped(run, bytes);
         Ok(resized)
     }
 
     unsafe fn keep(&self, run: Lent, kept: Range<usize>) -> Lent {
         // SAFETY: the same contract.
         let shorter: Lent = unsafe { self.cut_down(run, kept, None) };
-        self.note_freed(run.bytes - shorter.bytes);
+        self.note_reshaped(run, shorter.bytes);
         shorter
     }
 
@@ -112,16 +113,19 @@ unsafe impl RunSource for Account<Memory> {
         let (bands, sides) = (&self.memory().bands, [0..at, at..run.bytes]);
         let mut parts: [Lent; 2] = sides.clone().map(|side| bands.part(run, side));
         let between_chunks: bool = bands.span(parts[1]).first == parts[1].first;
-        if between_chunks && parts.iter().all(|&part| bands.may_stay(part, run.bytes)) {
-            return Some(parts);
-        }
-        let (smaller, larger) = if at <= run.bytes - at { (0, 1) } else { (1, 0) };
-        let units: usize = bands.units(parts[smaller].bytes);
+        let (copied, kept) =
+            match parts.map(|part| between_chunks && bands.may_stay(part, run.bytes)) {
+                [true, true] => return Some(parts),
+                [false, true] => (0, 1),
+                [false, false] if at <= run.bytes - at => (0, 1),
+                _ => (1, 0),
+            };
+        let units: usize = bands.units(parts[copied].bytes);
         // SAFETY: the same contract.
-        parts[smaller] =
-            may_copy.then(|| unsafe { self.place_copy(parts[smaller], units, 1) })??;
+        parts[copied] = may_copy.then(|| unsafe { self.place_copy(parts[copied], units, 1) })??;
         // SAFETY: the same contract, and the other side has been copied.
-        parts[larger] = unsafe { self.cut_down(run, sides[larger].clone(), None) };
+        parts[kept] = unsafe { self.cut_down(run, sides[kept].clone(), None) };
+        self.note_reshaped(run, run.bytes);
         Some(parts)
     }
 

@@ -77,6 +77,23 @@ fn a_limit_counts_only_the_blocks_that_must_stay() {
 }
 
 #[test]
+fn growth_by_choice_leaves_a_quarter_of_the_limit() {
+    for limit in (300..1500).step_by(100) {
+        let mut pool = Pool::with_config(PoolConfig::new(64).next_size(300).chunk_limit(limit));
+        for run in take_runs(&mut pool, 30, 10).into_iter().take(2) {
+            // SAFETY: it was taken with that length.
+            unsafe { pool.free_run(run, 10) };
+        }
+        assert!(pool.malloc_run(20).is_some());
+        let capacity = pool.stats().capacity;
+        assert!(
+            capacity == 300 || capacity <= limit / 4 * 3,
+            "{capacity} of {limit}"
+        );
+    }
+}
+
+#[test]
 fn bad_alignments_and_overflowing_lengths_are_refused() {
     let mut pool = Pool::new(12);
     let run = pool.malloc_run(2).unwrap();

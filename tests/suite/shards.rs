@@ -242,7 +242,7 @@ fn threads_are_never_refused_by_a_pool_with_exactly_enough() {
 }
 
 #[test]
-fn calls_within_capacity_add_no_room_to_spare() {
+fn calls_within_capacity_never_grow_by_choice() {
     let pool = SingletonPool::with_config(PoolConfig::new(CHUNK).next_size(4096));
     pool.reserve(4096);
     let (mut seed, mut live) = (1u32, [None; 250]);

@@ -80,7 +80,7 @@ fn keeps_the_promise(large: bool, program: Vec<(u8, u8, u8, u8)>) {
         let (read, kept) = (size(first).max(size(second)), size(first).min(size(second)));
         let mut turn = 0..;
         let mut is_chosen = || turn.next().unwrap() % (2 + which % 9) != 0;
-        match call % 16 {
+        match call % 17 {
             way @ ..8 => {
                 let count = (2 * limit / read)
                     .min(MOST_HANDLES - handles.len())
@@ -95,12 +95,15 @@ fn keeps_the_promise(large: bool, program: Vec<(u8, u8, u8, u8)>) {
                     let Handle::Buffer(buffer) = handle else {
                         continue;
                     };
-                    let _ = buffer.try_resize(if call % 16 == 11 { read } else { kept }, *tag);
+                    let _ = buffer.try_resize(if call % 17 == 11 { read } else { kept }, *tag);
                     buffer.shrink_to_fit();
                 }
             }
             13 => budgets.push(budget.child(limit * usize::from(first) / 256)),
             14 => elsewhere.extend(root.prepay(root.available() / 256 * usize::from(first))),
+            15 => [kept, limit]
+                .into_iter()
+                .for_each(|bytes| root.set_limit(bytes)),
             _ => elsewhere.clear(),
         }
 

@@ -171,6 +171,37 @@ fn pages_that_survivors_pinned_go_back_after_them() {
 }
 
 #[test]
+fn a_limit_that_was_once_lowered_leaves_no_trace() {
+    alone(|| {
+        let (budget, growth) = (Budget::new(90 * MIB), resident_growth());
+        let buffers = Vec::from_iter(std::iter::from_fn(|| filled(MIB, &budget)));
+        budget.set_limit(MIB);
+        budget.set_limit(90 * MIB);
+        drop(buffers);
+        assert!(growth() < 32 * MIB + SLACK, "{}", growth());
+    });
+}
+
+#[cfg(feature = "allocator-api2")]
+#[test]
+fn the_pages_that_a_growing_run_has_left_go_back() {
+    use allocator_api2::alloc::Allocator;
+    alone(|| {
+        let (budget, growth) = (Budget::new(16 * MIB), resident_growth());
+        let layout = Layout::array::<u8>(16 * MIB).unwrap();
+        let run = budget.allocate_zeroed(layout).unwrap().cast::<u8>();
+        let stricter = layout.align_to(2 << run.addr().trailing_zeros()).unwrap();
+        // SAFETY: it is the budget's, with that layout.
+        unsafe { budget.grow(run, layout, stricter) }.unwrap();
+        assert!(
+            (15 * MIB..24 * MIB + SLACK).contains(&growth()),
+            "{}",
+            growth()
+        );
+    });
+}
+
+#[test]
 fn a_full_cache_of_mixed_sizes_seldom_faults() {
     let faults = || {
         // SAFETY: all zeros are a valid `rusage`.
@@ -200,7 +231,7 @@ fn a_full_cache_of_mixed_sizes_seldom_faults() {
 }
 
 #[test]
-fn threads_that_take_turns_share_their_free_pages() {
+fn workers_that_take_turns_share_their_free_pages() {
     alone(|| {
         let (budget, growth) = (Budget::new(16 * MIB), resident_growth());
         let (turn, all_done) = (std::sync::Mutex::new(()), std::sync::Barrier::new(8));
@@ -268,6 +299,20 @@ fn appending_until_the_system_refuses_takes_few_steps() {
         budget.trim();
         assert!(refusal.limit().is_none() && len > 400 * MIB && used < len + 200);
         assert!(growths < 100, "{growths}");
+    });
+}
+
+#[test]
+fn address_space_passes_from_one_size_to_another() {
+    alone(|| {
+        let (budget, mut buffers) = (Budget::new(64 * MIB), resident_vec(40_000));
+        limit_address_space(100 * MIB);
+        for bytes in [2000, 20_000, 200_000, 8 * MIB] {
+            buffers.extend(std::iter::from_fn(|| filled(bytes, &budget)));
+            let left = budget.available();
+            buffers.clear();
+            assert!(left < bytes + 64, "{left} for {bytes}");
+        }
     });
 }
 

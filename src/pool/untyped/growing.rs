@@ -28,7 +28,8 @@ impl<A: UserAllocator> Pool<A> {
     /// Adds a block if the pool is fuller than its source likes, since the next miss would then come at once. A
     /// quarter of each limit stays for requests that need it.
     fn keep_room(&mut self, length: usize) {
-        let (held, chunks, in_use) = (self.chunks.holding(), self.doubling(0), self.stats().in_use);
+        let (held, in_use) = (self.chunks.holding(), self.stats().in_use);
+        let chunks: usize = self.doubling(0).max(self.growth().next_size());
         let waiting: usize =
             (length.saturating_mul(WAITING_RUNS)).min(WAITING_BYTES / self.alloc_size());
         let wanted: usize =

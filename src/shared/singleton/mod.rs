@@ -36,6 +36,7 @@ use crate::{DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocator};
 /// collections and plain runs then mostly take no lock, and cost O(1). The pool still counts those runs
 /// as free: before it grows or refuses, and for `stats`, `trim`, `release_memory` and the ordered run
 /// calls, it empties every shard, which interrupts the process's running threads for a few microseconds.
+/// To keep that rare, a pool on the heap also grows by choice, as [`Pool::malloc_run`] says.
 ///
 /// Shards need `std` and [`DefaultLock`], and on targets other than Linux with glibc Rust 1.93. They take
 /// 4 KiB a pool and under 2 KiB a thread from the system's allocator, outside any limit. Checked builds

@@ -42,7 +42,9 @@ fn sizes_that_overflow_or_that_the_system_lacks_charge_nothing() {
     let budget = Budget::new(usize::MAX);
     let mut buffer = RunBuf::with_capacity_in(MIB, &budget);
     buffer.push(7);
-    for bytes in [isize::MAX as usize - MIB, isize::MAX as usize, usize::MAX] {
+    // On 32 bits the system may well have a little under 2 GiB.
+    let lacking = isize::MAX as usize - if usize::BITS > 32 { MIB } else { 0 };
+    for bytes in [lacking, isize::MAX as usize, usize::MAX] {
         assert!(RunBuf::try_with_capacity_in(bytes, &budget).is_err());
         assert!(buffer.try_reserve(bytes).is_err());
     }

@@ -51,6 +51,31 @@ fn page_aligned_buffers_are_cut_at_pages_without_a_copy() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too long")]
+fn a_whole_page_stays_when_the_other_side_has_to_move() {
+    let budget = Budget::new(MIB);
+    let mut page = numbered((36 << 10) + 64, &budget).split_off(20 << 10);
+    let start = page.as_ptr();
+    let rest = page.split_off(4096);
+    assert_eq!(page.as_ptr(), start);
+    assert!(is_numbered(&page, 20 << 10) && is_numbered(&rest, 24 << 10));
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too long")]
+fn a_steady_queue_leaves_room_for_others() {
+    for length in [MIB / 2, MIB / 10 * 6, MIB / 10 * 9] {
+        let budget = Budget::new(MIB);
+        let mut queue = numbered(length, &budget);
+        for _ in 0..5000 {
+            queue.advance(500);
+            queue.extend_from_slice(&[1; 500]);
+        }
+        assert!(budget.available() > (MIB - length) / 8, "{budget:?}");
+    }
+}
+
+#[test]
 fn every_size_has_the_alignment_of_the_config() {
     for (size, align) in [(8, 8), (100, 32), (512, 512), (1500, 2048), (64, 8192)] {
         let budget = Budget::with_config(PoolConfig::new(size).align(align), usize::MAX);
