@@ -32,6 +32,7 @@ fn holds_in<P: SingletonRef + Clone>(
         let capacities = pairs.iter().map(|(buffer, _)| buffer.capacity());
         capacities.map(|bytes| bytes.next_multiple_of(chunk)).sum()
     };
+    let pattern = Vec::from_iter(0..251u8).repeat(700 * scale / 251 + 2);
     for (step, &(call, which, number)) in program.iter().enumerate() {
         if pairs.is_empty() {
             pairs.push((RunBuf::new_in(pool.clone()), Vec::new()));
@@ -41,15 +42,15 @@ fn holds_in<P: SingletonRef + Clone>(
             usize::from(number % 700) * scale,
         );
         let (buffer, model) = &mut pairs[which];
-        let bytes = Vec::from_iter((0..number).map(|index| ((step + index) % 251) as u8));
+        let bytes = &pattern[step % 251..][..number];
         let (len, start, before) = (model.len(), buffer.as_ptr(), used());
         let at = number % (len + 1);
         let at_boundary = at == 0 || (buffer.capacity() - at) % chunk == 0;
         match call % 10 {
             0 => model.extend(
                 buffer
-                    .try_extend_from_slice(&bytes)
-                    .map_or(&[][..], |()| &bytes),
+                    .try_extend_from_slice(bytes)
+                    .map_or(&[][..], |()| bytes),
             ),
             1 | 2 => match buffer.read_from(&mut &bytes[..], 500 * scale) {
                 Ok(count) => model.extend(&bytes[..count]),
@@ -73,7 +74,8 @@ fn holds_in<P: SingletonRef + Clone>(
                 assert!(may_move || front_stays || rest_stays);
                 assert!(may_move || !needs_no_copy || front_stays && rest_stays);
                 assert!(front.capacity() < at + chunk);
-                let model = model.drain(..at).collect();
+                let rest = model.split_off(at);
+                let model = std::mem::replace(model, rest);
                 pairs.push((front, model));
             }
             6 => {
