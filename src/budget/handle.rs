@@ -38,7 +38,7 @@ use crate::{ConfigError, PoolConfig};
 ///   needs no room.
 /// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
 ///   than a small limit, less what is prepaid and not in use. Nor is more resident than twice what handles
-///   hold, plus 32 MiB, so a spike goes back by itself. Its own tables add some tens of KiB.
+///   hold, plus 32 MiB, so a spike goes back by itself. Its own tables, sized below, come on top.
 /// - **There is one exception.** Handles of up to 32 KiB share pages with others of about their size. If most
 ///   of those are dropped, the survivors keep the pages resident, until later small handles fill them again.
 ///   That costs at most what small handles once took together. Where pages have 64 KiB, *small* means up to
@@ -52,7 +52,8 @@ use crate::{ConfigError, PoolConfig};
 /// cost O(1). A call that finds too much resident gives back as many free pages as it must, at the cost of
 /// [`trim`](Self::trim) for those.
 ///
-/// A root takes about 4 KiB for itself, and once it is busy 76 KiB and 5 KiB a thread, all outside its limit.
+/// A root takes about 4 KiB for itself, and once it is busy up to 80 KiB, 5 KiB a thread and about 0.3% of the size of
+/// its blocks, all outside its limit.
 #[derive(Clone)]
 pub struct Budget(pub(super) Arc<Account<Memory>>);
 
@@ -116,7 +117,7 @@ impl Budget {
     /// root's limit may also give pages back.
     pub fn set_limit(&self, limit: usize) {
         self.0.set_limit(limit);
-        self.0.memory().follow(self.0.usage(), 0);
+        self.0.enforce_allowance();
     }
 
     /// Gives the free pages of this budget's whole tree back to the system now, and says how many bytes that

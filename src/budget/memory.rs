@@ -8,7 +8,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::accounts::Usage;
+use super::accounts::{Account, Usage};
 use super::bands::{Bands, PAGE, RUNGS};
 use crate::shared::{Ladder, Rungs};
 use crate::source::Mapped;
@@ -37,6 +37,19 @@ fn step(allowance: usize) -> usize {
 
 fn dirty_bytes(pools: &[Pool<Mapped>; RUNGS]) -> usize {
     (pools.iter().map(|pool| pool.chunk_pool().dirty_bytes())).sum()
+}
+
+/// Takes first from the pool that has most to spare.
+fn discard_down_to(pools: &mut [Pool<Mapped>; RUNGS], target: usize) {
+    let mut excess: usize = dirty_bytes(pools).saturating_sub(target);
+    let mut pools = pools.each_mut();
+    pools.sort_unstable_by_key(|pool| {
+        let dirty: usize = pool.chunk_pool().dirty_bytes();
+        core::cmp::Reverse(dirty.saturating_sub(pool.stats().bytes_in_use))
+    });
+    for pool in pools {
+        excess = excess.saturating_sub(pool.with_source().shed(excess));
+    }
 }
 
 /// It is `pub` only so that a sealed trait can name it.
@@ -120,50 +133,27 @@ impl Memory {
         self.dirty.load(Relaxed) > allowance.max(self.pinned.load(Relaxed))
     }
 
-    /// Like `follow`, after a free.
+    /// Whether a free that has left this `usage` needs no `follow`.
     #[inline(always)]
-    pub(super) fn follow_free(&self, usage: Usage, freed: usize) {
-        if usage.spent < self.calm_from.load(Relaxed)
-            || usage.unspent | self.pinned.load(Relaxed) > 0
-        {
-            self.follow(usage, freed);
-        }
+    pub(super) fn is_calm(&self, usage: Usage) -> bool {
+        usage.spent >= self.calm_from.load(Relaxed)
+            && usage.unspent | self.pinned.load(Relaxed) == 0
     }
 
-    /// Follows a call that has `freed` up to so many bytes, or has moved the allowance or the dirty bytes.
-    #[inline(never)]
-    pub(super) fn follow(&self, usage: Usage, freed: usize) {
-        let allowance: usize = allowance(usage);
-        // The run may have been the last in use on the pages at its two ends.
-        let unpinned: usize = freed.saturating_add(2 * PAGE);
-        let wear_down = |pinned: usize| (pinned > 0).then(|| pinned.saturating_sub(unpinned));
-        let _ = self.pinned.fetch_update(Relaxed, Relaxed, wear_down);
-        if self.exceeds(allowance) {
-            // The allowance is falling, and the next free should not have to come back here.
-            let target: usize = allowance.saturating_sub(step(allowance));
-            self.ladder
-                .with(|rungs| self.shed(rungs, allowance, target));
-        }
-    }
-
-    /// Discards free pages until only `target` bytes are dirty, from the rung that has most to spare.
+    /// Discards free pages until only `target` bytes are dirty, and notes what is pinned above the `allowance`.
     #[cold]
     fn shed(&self, rungs: &mut LockedRungs<'_>, allowance: usize, target: usize) {
-        let mut excess: usize = dirty_bytes(rungs.gathered()).saturating_sub(target);
-        let mut pools = rungs.pools().each_mut();
-        pools.sort_unstable_by_key(|pool| {
-            let spare = pool
-                .chunk_pool()
-                .dirty_bytes()
-                .saturating_sub(pool.stats().bytes_in_use);
-            core::cmp::Reverse(spare)
-        });
-        for pool in pools {
-            excess = excess.saturating_sub(pool.with_source().shed(excess));
+        loop {
+            discard_down_to(rungs.gathered(), target);
+            self.count_dirty(rungs);
+            let pinned = Some(self.dirty.load(Relaxed)).filter(|&dirty| dirty > allowance);
+            (self.pinned).store(pinned.map_or(0, |dirty| dirty + step(allowance)), Relaxed);
+            // A free that found the lock busy either sees that store, or is seen here. No run is taken
+            // meanwhile, so the frees come to an end.
+            if pinned.is_none() || !rungs.free_latecomers() {
+                break;
+            }
         }
-        self.count_dirty(rungs);
-        let pinned = Some(self.dirty.load(Relaxed)).filter(|&dirty| dirty > allowance);
-        (self.pinned).store(pinned.map_or(0, |dirty| dirty + step(allowance)), Relaxed);
     }
 
     /// Gives all the free pages back, and says how many bytes that was.
@@ -171,7 +161,35 @@ impl Memory {
         self.ladder.with(|rungs| {
             let trimmed: usize = rungs.gathered().iter_mut().map(Pool::trim).sum();
             self.count_dirty(rungs);
+            self.pinned.fetch_min(self.dirty.load(Relaxed), Relaxed);
             trimmed
         })
+    }
+}
+
+impl Account<Memory> {
+    /// Follows a call that has `freed` up to so many bytes, or has moved the allowance or the dirty bytes.
+    #[inline(never)]
+    pub(super) fn follow(&self, freed: usize) {
+        // The run may have been the last in use on the pages at its two ends.
+        let unpinned: usize = freed.saturating_add(2 * PAGE);
+        let wear_down = |pinned: usize| (pinned > 0).then(|| pinned.saturating_sub(unpinned));
+        let _ = (self.memory().pinned).fetch_update(Relaxed, Relaxed, wear_down);
+        if self.memory().exceeds(allowance(self.usage())) {
+            self.enforce_allowance();
+        }
+    }
+
+    /// Looks afresh, under the lock, at what may be dirty and at what is pinned.
+    pub(super) fn enforce_allowance(&self) {
+        let memory: &Memory = self.memory();
+        memory.ladder.with(|rungs| {
+            let allowance: usize = allowance(self.usage());
+            match memory.dirty.load(Relaxed) > allowance {
+                // The allowance is falling, and the next free should not have to come back here.
+                true => memory.shed(rungs, allowance, allowance.saturating_sub(step(allowance))),
+                false => memory.pinned.store(0, Relaxed),
+            }
+        });
     }
 }

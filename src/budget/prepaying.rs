@@ -27,7 +27,7 @@ impl Budget {
     /// A child for `bytes` that have been charged. They may be for memory from elsewhere, so free pages make way.
     fn prepaid_child(&self, bytes: usize) -> Self {
         let child: Self = Self(self.0.prepaid_child(bytes));
-        self.0.memory().follow(child.0.usage(), 0);
+        child.0.follow(0);
         child
     }
 

@@ -26,11 +26,10 @@ impl Account<Memory> {
 
     /// Follows a call that has made `bytes` out of `run`. Any of it may have moved.
     fn note_reshaped(&self, run: Lent, bytes: usize) {
-        let usage: Usage = match bytes < run.bytes {
-            true => self.refund(run.bytes - bytes),
-            false => self.usage(),
-        };
-        self.memory().follow(usage, run.bytes);
+        if bytes < run.bytes {
+            self.refund(run.bytes - bytes);
+        }
+        self.follow(run.bytes);
     }
 
     /// A buffer's `Drop` is small enough to be inlined if this is not. It takes the run's fields one by one, so
@@ -48,7 +47,10 @@ impl Account<Memory> {
                 place,
             })
         };
-        self.memory().follow_free(self.refund(bytes), bytes);
+        let usage: Usage = self.refund(bytes);
+        if !self.memory().is_calm(usage) {
+            self.follow(bytes);
+        }
     }
 }
 

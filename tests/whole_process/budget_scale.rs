@@ -2,6 +2,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io;
+use std::sync::Barrier;
+use std::time::Duration;
 
 use segpool::{Budget, RunBuf};
 
@@ -179,6 +181,51 @@ fn a_limit_that_was_once_lowered_leaves_no_trace() {
         budget.set_limit(90 * MIB);
         drop(buffers);
         assert!(growth() < 32 * MIB + SLACK, "{}", growth());
+    });
+}
+
+#[test]
+fn what_was_once_pinned_excuses_nothing_later() {
+    alone(|| {
+        let (budget, growth) = (Budget::new(256 * MIB), resident_growth());
+        let last = filled(2 * MIB, &budget);
+        let buffers = Vec::from_iter((0..15).map(|_| filled(16 * MIB, &budget)));
+        budget.set_limit(128 * MIB);
+        budget.set_limit(256 * MIB);
+        for buffer in buffers {
+            drop(buffer);
+            budget.trim();
+        }
+        drop(last);
+        budget.set_limit(64 << 10);
+        assert!(growth() < MIB, "{}", growth());
+    });
+}
+
+#[test]
+fn a_buffer_that_is_dropped_while_the_limit_falls_goes_back() {
+    alone(|| {
+        let growth = resident_growth();
+        for round in 0..100 {
+            let (budget, both) = (Budget::new(20 * MIB), Barrier::new(2));
+            let buffer = filled(10 * MIB, &budget);
+            // These pages keep `set_limit` busy.
+            drop(filled(8 * MIB, &budget));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    both.wait();
+                    while budget.limit() > MIB {
+                        std::hint::spin_loop();
+                    }
+                    (0..round % 10 * 200).for_each(|_| std::hint::spin_loop());
+                    drop(buffer);
+                });
+                both.wait();
+                std::thread::sleep(Duration::from_millis(1));
+                budget.set_limit(MIB);
+            });
+            assert!(growth() < 3 * MIB / 2 + SLACK, "{}", growth());
+        }
     });
 }
 

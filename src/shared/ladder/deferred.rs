@@ -5,8 +5,8 @@
 //! finds the lock taken leaves its run here, and whoever takes the lock next frees it.
 
 use core::ptr::{self, NonNull};
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, fence};
 
 use crate::storage::{Links, shadow};
 use crate::{Pool, UserAllocator};
@@ -48,6 +48,13 @@ impl DeferredFrees {
             unsafe { Links::Guarded.write(first, NonNull::new(next)) };
             Some(link)
         });
+        // It pairs with the one in `Rungs::free_latecomers`.
+        fence(SeqCst);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.load(Relaxed).is_null()
     }
 
     /// Frees the runs, if there are any.
@@ -56,7 +63,7 @@ impl DeferredFrees {
     /// They are `pool`'s.
     #[inline(always)]
     pub(super) unsafe fn free_to(&self, pool: &mut Pool<impl UserAllocator>) {
-        if !self.0.load(Relaxed).is_null() {
+        if !self.is_empty() {
             // SAFETY: the same contract.
             unsafe { self.free_all_to(pool) }
         }

@@ -64,6 +64,18 @@ impl<'a, A: UserAllocator, L: Lock, const RUNGS: usize> Rungs<'a, A, L, RUNGS> {
         }
     }
 
+    /// Frees the runs that have found the lock busy, and says whether there were any. Whoever frees one that this
+    /// misses sees all that was stored before it.
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    pub(crate) fn free_latecomers(&mut self) -> bool {
+        core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
+        let any: bool = !self.outside.deferred.iter().all(DeferredFrees::is_empty);
+        if any {
+            self.free_deferred();
+        }
+        any
+    }
+
     /// The pools, to which a run in a shard is in use.
     #[inline(always)]
     pub(crate) fn pools(&mut self) -> &mut [Pool<A>; RUNGS] {
