@@ -186,8 +186,10 @@ impl<const SHORT: usize> RunCache<SHORT> {
             let next: Link = list.ends[0];
             #[cfg(segpool_shards)]
             {
-                // A branch here would often be mispredicted.
-                list.ends[usize::from(next.is_none())] = Some(last);
+                if next.is_none() {
+                    rarely();
+                    list.ends[1] = Some(last);
+                }
                 list.count += count;
             }
             list.ends[0] = Some(first);
