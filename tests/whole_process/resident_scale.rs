@@ -226,7 +226,10 @@ fn an_idle_cache_pins_little() {
 }
 
 #[test]
-#[cfg_attr(debug_assertions, ignore = "checked builds have no caches")]
+#[cfg_attr(
+    any(debug_assertions, feature = "checked"),
+    ignore = "checked builds have no caches"
+)]
 fn idle_caches_are_bounded_over_all_classes() {
     const IDLERS: usize = 100;
     fn use_many_classes() {
