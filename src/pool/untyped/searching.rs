@@ -12,7 +12,8 @@ const BATCH_RUNS: usize = 127;
 const BATCH_BYTES: usize = 4096;
 
 /// A run that is longer than this, and than all the listed ones together, is placed as an ordered one is. It
-/// pays for settling them, and a few would otherwise keep it out of most gaps.
+/// pays for settling them, and a few would otherwise keep it out of most gaps. The bound on memory in
+/// `examples/video_frames_safe.rs` depends on that.
 const LONGEST_PLAIN: usize = 1024;
 
 impl<A: UserAllocator> Pool<A> {
