@@ -20,7 +20,7 @@ unchecked=(--config profile.test.package.segpool.debug-assertions=false)
 without_scale=(-- --skip scale)
 
 # Every feature but `checked` and `valgrind`, which change the code that is tested.
-integrations=(--features allocator-api2,bytes,critical-section)
+integrations=(--features allocator-api2,bytes,critical-section,tokio)
 
 # `run_lanes` installs ahead what any line that starts with this call names.
 need_debian() {

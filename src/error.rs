@@ -54,19 +54,22 @@ impl Error for ConfigError {}
 /// The memory could not be supplied: a limit was reached, the source refused a block, or the size
 /// overflowed. No chunk or size has changed, and a value that was to be stored comes back.
 ///
-/// A budget's refusal also says what was asked for, what was in use and which limit refused it.
+/// A budget's refusal also says what was asked for, what was in use and which limit refused it. The request may
+/// seem to fit: while somebody waits at a budget, what is left belongs to that waiter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct OutOfMemory<T = ()> {
     value: T,
     over_budget: Option<OverBudget>,
 }
 
-/// All in bytes.
+/// The figures are bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct OverBudget {
     requested: NonZeroUsize,
     used: usize,
     limit: usize,
+    /// Whether waiters had a right to what was left.
+    is_awaited: bool,
 }
 
 impl OutOfMemory {
@@ -86,11 +89,17 @@ impl OutOfMemory {
     }
 
     #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-    pub(crate) fn over_budget(requested: usize, used: usize, limit: usize) -> Self {
+    pub(crate) fn over_budget(
+        requested: usize,
+        used: usize,
+        limit: usize,
+        is_awaited: bool,
+    ) -> Self {
         let over_budget = NonZeroUsize::new(requested).map(|requested| OverBudget {
             requested,
             used,
             limit,
+            is_awaited,
         });
         Self {
             value: (),
@@ -128,6 +137,7 @@ impl<T> fmt::Debug for OutOfMemory<T> {
             requested,
             used,
             limit,
+            ..
         }) = &self.over_budget
         {
             fields
@@ -147,9 +157,15 @@ impl<T> fmt::Display for OutOfMemory<T> {
                 requested,
                 used,
                 limit,
+                is_awaited,
             }) => write!(
                 f,
-                "the budget is out of memory: {requested} bytes requested, {used} in use, limit {limit}"
+                "the budget is out of memory: {requested} bytes requested, {used} in use, limit {limit}{}",
+                if is_awaited {
+                    ", and others are waiting"
+                } else {
+                    ""
+                }
             ),
         }
     }

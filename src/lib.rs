@@ -45,8 +45,10 @@ pub use allocator_api2;
 /// The crate whose `RawMutex` trait a lock implements.
 pub use lock_api;
 
+#[cfg(all(feature = "tokio", target_has_atomic = "ptr"))]
+pub use budget::FrameReader;
 #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-pub use budget::Budget;
+pub use budget::{Budget, Reservation};
 pub use pool::Pool;
 #[cfg(feature = "alloc")]
 pub use range::RangePool;
@@ -88,8 +90,10 @@ pub mod lock {
     pub use crate::shared::{DefaultLock, Lock, NullLock};
 }
 
-/// A pool's settings, and its figures.
+/// A pool's settings, and the figures of pools and budgets.
 pub mod manage {
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    pub use crate::budget::BudgetReport;
     pub use crate::index::Occupancy;
     pub use crate::pool::{PoolConfig, Stats};
 }

@@ -124,17 +124,46 @@ fn trees() -> Vec<Row> {
 
 fn frames() -> Vec<Row> {
     let all: Vec<&str> = [&["&Budget", "RunBuf"], &PEERS[..]].concat();
-    let row = |title: &str, frames: u32, kept_one_in: u32| {
+    let row = |title: &str, numbers: [u32; 4]| {
         let work = move || Work {
-            numbers: vec![frames, kept_one_in],
-            ..Work::counted("frames", frames)
+            numbers: numbers.into(),
+            ..Work::counted("frames", numbers[0])
         };
         Row::new(title, work, &all)
     };
     vec![
-        row("each summed and dropped", STEPS, 0),
-        row("1 in 100 of 100,000 kept", 100_000, 100),
+        row(
+            "of up to 4 KiB, from reads of 64 KiB",
+            [STEPS, 0, 4096, 64 << 10],
+        ),
+        row(
+            "of up to 4 KiB, from reads of 1,460 bytes",
+            [STEPS, 0, 4096, 1460],
+        ),
+        row(
+            "of up to 256 bytes, from reads of 64 KiB",
+            [STEPS, 0, 256, 64 << 10],
+        ),
+        row(
+            "of up to 256 bytes, from reads of 16 bytes",
+            [STEPS, 0, 256, 16],
+        ),
+        row(
+            "of up to 4 KiB, 1 in 100 of 100,000 kept",
+            [100_000, 100, 4096, 64 << 10],
+        ),
     ]
+}
+
+fn reservations() -> Vec<Row> {
+    if !cfg!(feature = "tokio") {
+        eprintln!("Leaving out the reservations; add --features tokio");
+        return Vec::new();
+    }
+    let all = ["Reservation", "Reservation in a child", "Semaphore"];
+    let row =
+        |(title, threads)| Row::new(title, move || BUFFERS.work("permits", threads, ROOMY), &all);
+    [("1 thread", 1), ("2 threads", 2)].map(row).into()
 }
 
 fn growing() -> Vec<Row> {
@@ -152,7 +181,7 @@ fn crowds() -> Vec<Row> {
         ("a waiter cancelled at random", "waiters cancelled"),
         ("a waiter served", "waiters served"),
         ("a waiter in its own child served", "waiters in children"),
-        ("a buffer while the waiters wait", "waiters passed"),
+        ("a buffer while a child's waiters wait", "waiters passed"),
     ];
     let row = |(title, shape): (&str, &'static str)| {
         let work = move || Work::counted(shape, STEPS);
@@ -167,7 +196,8 @@ pub fn sections() -> Vec<Section> {
         Section::new("Collections: vectors of up to 1,500 bytes", collections()),
         Section::new("Budget, beside `Vec` and a shared counter", in_budgets()),
         Section::new("A tree of boxes", trees()),
-        Section::new("Frames from 64 KiB reads, beside `BytesMut`", frames()),
+        Section::new("Reservations, beside tokio's semaphore", reservations()),
+        Section::new("Frames, beside `BytesMut`", frames()),
         Section {
             unit: ("ms", 1e6),
             ..Section::new("Growing buffers, beside `Vec`", growing())

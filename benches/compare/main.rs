@@ -1,7 +1,7 @@
 //! Measures segpool and its peers on the same seeded work, and prints Markdown.
 //!
 //! ```text
-//! cargo bench --features allocator-api2
+//! cargo bench --features allocator-api2,tokio
 //! cargo bench --bench compare -- --quick "Plain runs" syn    one launch of the rows so named
 //! cargo bench --bench compare -- --against=d9e9299           today's times over that revision's
 //! cargo bench --bench compare -- --help

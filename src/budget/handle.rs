@@ -1,10 +1,11 @@
 //! `Budget`, and the calls that read and set it.
 
+use core::alloc::Layout;
 use core::fmt;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use super::accounts::Account;
+use super::accounts::{Account, AccountRef};
 use super::memory::Memory;
 use crate::error::or_panic;
 use crate::shared::Sealed;
@@ -37,16 +38,17 @@ use crate::{ConfigError, PoolConfig};
 ///   was freed before, as long as the system has memory. Growing charges only the difference, and shrinking
 ///   needs no room.
 /// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
-///   than a small limit, less what is prepaid and not in use. Nor is more resident than twice what handles
+///   than a small limit, less what is reserved or prepaid and not in use. Nor is more resident than twice what handles
 ///   hold, plus 32 MiB, so a spike goes back by itself. Its own tables, sized below, come on top.
 /// - **There is one exception.** Handles of up to 32 KiB share pages with others of about their size. If most
 ///   of those are dropped, the survivors keep the pages resident, until later small handles fill them again.
 ///   That costs at most what small handles once took together. Where pages have 64 KiB, *small* means up to
 ///   512 KiB. And the promise needs a system that can [discard](crate::UserAllocator::discard) pages.
-/// - **It nests,** with [`child`](Self::child), and work can [`prepay`](Self::prepay) or
-///   [wait](Self::prepay_async) for its memory.
-/// - **It works in the child of a `fork`,** whatever other threads were doing. What those held or were waiting for
-///   stays theirs there.
+/// - **It nests,** with [`child`](Self::child), and draws its tree in a [`report`](Self::report).
+/// - **Work can [`reserve`](Self::reserve) its memory, or [wait](Self::reserve_async) for it** in turn. A cache learns of
+///   that [`pressure`](Self::pressure), and can make way.
+/// - **It works in the child of a `fork`,** whatever other threads were doing. What those held stays charged there,
+///   and their waiters lose their places.
 ///
 /// A call costs what it does in a [`SingletonPool`](crate::SingletonPool), plus one atomic operation for each
 /// budget from this one up to the root, or to the first that is prepaid; that number is the *depth*. A handle
@@ -57,7 +59,12 @@ use crate::{ConfigError, PoolConfig};
 /// A root takes about 4 KiB for itself, and once it is busy up to 80 KiB, 5 KiB a thread and about 0.3% of the size of
 /// its blocks, all outside its limit.
 #[derive(Clone)]
-pub struct Budget(pub(super) Arc<Account<Memory>>);
+pub struct Budget(pub(super) AccountRef<Memory>);
+
+/// For the calls that cannot say that the heap has refused them an account.
+pub(super) fn or_abort<T>(made: Option<T>) -> T {
+    made.unwrap_or_else(|| std::alloc::handle_alloc_error(Layout::new::<Account<Memory>>()))
+}
 
 impl Budget {
     /// A budget of `limit` bytes, counted in chunks of 64 that are aligned to 64. It suits buffers of any size,
@@ -79,18 +86,30 @@ impl Budget {
 
     /// Like [`with_config`](Self::with_config), but returns the failure. O(1).
     pub fn try_with_config(config: PoolConfig, limit: usize) -> Result<Self, ConfigError> {
-        Ok(Self(Account::root(limit, Memory::new(config)?)))
+        Ok(Self(or_abort(AccountRef::root(
+            limit,
+            Memory::new(config)?,
+        ))))
     }
 
     /// A budget inside this one, on the same memory. What it uses, this one uses too. Its limit may be the
-    /// larger; the tightest refuses. It sets nothing aside. O(1).
+    /// larger; the tightest refuses. It sets nothing aside. O(1): it takes the tree's lock, and about 250 bytes
+    /// of the heap that no limit counts.
     #[must_use]
     pub fn child(&self, limit: usize) -> Self {
-        Self(self.0.child(limit))
+        Self(or_abort(self.0.child(limit)))
     }
 
-    /// The bytes of the chunks that are alive in this budget and its descendants, plus what is prepaid. It
-    /// is exact whenever no call is running, and above the limit only if that was lowered. O(1).
+    /// Gives this budget, and so all its clones, the name under which a [`report`](Self::report) shows it. O(1).
+    #[must_use]
+    pub fn named(self, name: impl Into<Arc<str>>) -> Self {
+        self.0.set_name(name.into());
+        self
+    }
+
+    /// The bytes of the chunks that are alive in this budget and its descendants, plus what is reserved or
+    /// prepaid. It is exact whenever no call is running, and above the limit only if that was lowered or
+    /// [overdrawn](crate::Reservation::overdraw). O(1).
     pub fn used(&self) -> usize {
         self.0.used()
     }
@@ -100,23 +119,29 @@ impl Budget {
         self.0.peak()
     }
 
+    /// Makes this budget's [`peak`](Self::peak) what it uses now. Its relatives keep theirs. O(1).
+    pub fn reset_peak(&self) {
+        self.0.reset_peak();
+    }
+
     /// This budget's own limit, in bytes. O(1).
     pub fn limit(&self) -> usize {
         self.0.limit()
     }
 
-    /// The bytes that are left under the tightest of its own and its ancestors' limits. A request is
-    /// rounded up to whole chunks, so it fits if those do. O(depth).
+    /// The bytes that are left under the tightest of its own and its ancestors' limits, in whole chunks, so that all
+    /// of them can be had. It is 0 while somebody waits at one of those budgets. O(depth).
     pub fn available(&self) -> usize {
-        self.0.available()
+        let (left, chunk) = (self.0.available(), self.0.memory().bands.unit);
+        left - left % chunk
     }
 
     /// Changes the limit. What is in use stays, even above it. Waiters that now fit are served, and those that
     /// no longer ever could get an error. A prepaid budget's limit stays within what was paid, which stays
     /// charged.
     ///
-    /// O(1) beside the waiters that it serves, and O(waiters) if it goes below the size of one. Lowering a
-    /// root's limit may also give pages back.
+    /// O(1) beside the waiters that it serves, and O(descendants and their waiters) if it goes below the size of one.
+    /// Lowering a root's limit may also give pages back.
     pub fn set_limit(&self, limit: usize) {
         self.0.set_limit(limit);
         self.0.enforce_allowance();
@@ -136,6 +161,14 @@ impl Sealed for Budget {
     fn runs(&self) -> &Self::Runs {
         &self.0
     }
+
+    #[cfg(feature = "bytes")]
+    type Owner = Self;
+
+    #[cfg(feature = "bytes")]
+    fn owner(&self) -> Option<Self> {
+        Some(self.clone())
+    }
 }
 
 impl Sealed for &Budget {
@@ -144,6 +177,14 @@ impl Sealed for &Budget {
     #[inline(always)]
     fn runs(&self) -> &Self::Runs {
         &self.0
+    }
+
+    #[cfg(feature = "bytes")]
+    type Owner = Budget;
+
+    #[cfg(feature = "bytes")]
+    fn owner(&self) -> Option<Budget> {
+        Some(Budget::clone(self))
     }
 }
 

@@ -130,6 +130,7 @@ impl Memory {
         changed
     }
 
+    #[inline]
     fn exceeds(&self, allowance: usize) -> bool {
         self.dirty.load(Relaxed) > allowance.max(self.pinned.load(Relaxed))
     }
@@ -176,6 +177,12 @@ impl Account<Memory> {
         let unpinned: usize = freed.saturating_add(2 * PAGE);
         let wear_down = |pinned: usize| (pinned > 0).then(|| pinned.saturating_sub(unpinned));
         let _ = (self.memory().pinned).fetch_update(Relaxed, Relaxed, wear_down);
+        self.make_way();
+    }
+
+    /// Follows a call that has lowered the allowance.
+    #[inline]
+    pub(super) fn make_way(&self) {
         if self.memory().exceeds(allowance(self.usage())) && !exit_has_ended_other_threads() {
             self.enforce_allowance();
         }

@@ -1,10 +1,13 @@
 //! The budget layer: a tree of counters over one ladder of pools.
 //!
 //! ```text
-//! Budget (handle)      the public calls; a clone is another `Arc` of the same account
+//! FrameReader          waits for each frame's memory (frames)
+//! Reservation          a charge with no memory behind it; `reserving` has the calls that make one and wait
+//! Budget (handle)      a clone is another counted reference to the same account
 //!  └─ Account          a limit and what is used of it, under a parent or none (accounts)
 //!      └─ Tree         what a root and its descendants share:
-//!          ├─ Lines    who waits to prepay, and at which account (waiting)
+//!          ├─ Family   which accounts there are, for a `report`
+//!          ├─ Lines    who waits, and at which account
 //!          └─ Memory   the ladder, and when its free pages go back (memory)
 //!              └─ Bands    which rung serves which size (bands); `placing` moves runs between them
 //! ```
@@ -16,11 +19,19 @@
 
 mod accounts;
 mod bands;
+#[cfg(feature = "tokio")]
+mod frames;
 mod handle;
 mod memory;
 mod placing;
-mod prepaying;
+mod report;
+mod reservation;
+mod reserving;
 mod runs;
 mod sync;
 
+#[cfg(feature = "tokio")]
+pub use frames::FrameReader;
 pub use handle::Budget;
+pub use report::BudgetReport;
+pub use reservation::Reservation;

@@ -5,6 +5,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::accounts::{Account, Usage};
+use super::bands::rung_of;
 use super::memory::Memory;
 use crate::OutOfMemory;
 use crate::shared::{Lent, RunSource};
@@ -18,10 +19,21 @@ impl Account<Memory> {
         take: impl FnOnce() -> Option<Lent>,
     ) -> Result<Lent, OutOfMemory> {
         self.spend(cost)?;
-        take().ok_or_else(|| {
-            self.refund(cost);
-            OutOfMemory::POOL
-        })
+        take().ok_or_else(|| self.refund_refused(cost))
+    }
+
+    #[cold]
+    fn refund_refused(&self, cost: usize) -> OutOfMemory {
+        self.refund(cost);
+        OutOfMemory::POOL
+    }
+
+    /// A run for `bytes` that are reserved, and at least one chunk. They are no longer reserved, even if it fails.
+    pub(super) fn take_reserved(&self, bytes: usize) -> Result<Lent, OutOfMemory> {
+        self.spend_reserved(bytes);
+        let layout: Option<Layout> = Layout::array::<u8>(bytes).ok();
+        let run = layout.and_then(|_| self.place(self.memory().bands.units(bytes), 1));
+        run.ok_or_else(|| self.refund_refused(bytes))
     }
 
     /// Follows a call that has made `bytes` out of `run`. Any of it may have moved.
@@ -129,6 +141,11 @@ unsafe impl RunSource for Account<Memory> {
         parts[kept] = unsafe { self.cut_down(run, sides[kept].clone(), None) };
         self.note_reshaped(run, run.bytes);
         Some(parts)
+    }
+
+    fn join(&self, front: Lent, back: Lent) -> Option<Lent> {
+        let joined: Lent = self.memory().bands.part(front, 0..front.bytes + back.bytes);
+        (rung_of(front) == rung_of(back)).then_some(joined)
     }
 
     /// Near the limit it is smaller, so that several growing buffers fill a budget between them. It always

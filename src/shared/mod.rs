@@ -27,7 +27,7 @@ mod static_pool;
 pub(crate) use ladder::{Ladder, Rungs};
 pub use locks::*;
 pub use run_buf::RunBuf;
-pub(crate) use run_source::{Lent, RunSource, chunks_for};
+pub(crate) use run_source::{Lent, RunSource, chunks_for, padding_for};
 pub use singleton::SingletonPool;
 pub use singleton_box::SingletonBox;
 #[cfg(all(feature = "std", target_has_atomic = "ptr"))]

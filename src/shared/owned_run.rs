@@ -4,7 +4,7 @@ use core::alloc::Layout;
 use core::mem::{self, ManuallyDrop};
 use core::ptr::{self, NonNull};
 
-use super::{Lent, RunSource, SingletonRef};
+use super::{Lent, RunSource, SingletonRef, padding_for};
 use crate::OutOfMemory;
 use crate::support::Room;
 
@@ -21,6 +21,8 @@ pub(super) struct OwnedRun<P: SingletonRef> {
     /// The bytes of the run that lie before `start`, and in the lowest 16 bits its `place`. The rest is
     /// enough for bytes that were once written.
     behind: u64,
+    /// Invariant: the run has so many bytes, and from its first they are initialised. It lets reads zero their room only once.
+    initialised: usize,
     pool: P,
 }
 
@@ -36,6 +38,7 @@ impl<P: SingletonRef> OwnedRun<P> {
             start: NOWHERE,
             capacity: 0,
             behind: 0,
+            initialised: 0,
             pool,
         }
     }
@@ -55,6 +58,35 @@ impl<P: SingletonRef> OwnedRun<P> {
         Ok(run)
     }
 
+    /// # Safety
+    /// It is a run of `pool` that is the caller's, and is not used again.
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    #[inline]
+    pub(super) unsafe fn holding(run: Lent, pool: P) -> Self {
+        let mut owned: Self = Self::empty(pool);
+        // SAFETY: the caller's promise.
+        unsafe { owned.hold(run, 0) };
+        owned
+    }
+
+    /// The same run, in the hands of `pool`. This one is left empty.
+    ///
+    /// # Safety
+    /// `pool` can take the run back.
+    #[cfg(any(feature = "bytes", all(feature = "std", target_has_atomic = "ptr")))]
+    #[inline]
+    pub(super) unsafe fn hand_over<Q: SingletonRef>(&mut self, pool: Q) -> OwnedRun<Q> {
+        let heir: OwnedRun<Q> = OwnedRun {
+            start: self.start,
+            capacity: self.capacity,
+            behind: self.behind,
+            initialised: self.initialised,
+            pool,
+        };
+        self.let_go();
+        heir
+    }
+
     /// Holds `run` from now on, and starts after the bytes that it has `passed`.
     ///
     /// # Safety
@@ -65,6 +97,12 @@ impl<P: SingletonRef> OwnedRun<P> {
         self.start = unsafe { run.first.add(passed) };
         self.capacity = run.bytes - passed;
         self.behind = (passed as u64) << 16 | u64::from(run.place);
+    }
+
+    /// Forgets the run without freeing it.
+    #[inline(always)]
+    fn let_go(&mut self) {
+        (self.start, self.capacity, self.behind, self.initialised) = (NOWHERE, 0, 0, 0);
     }
 
     /// The bytes that are held before the start.
@@ -83,6 +121,31 @@ impl<P: SingletonRef> OwnedRun<P> {
         }
     }
 
+    /// The `count` bytes that lie `from` bytes after the start. Those that may never have been written are zeroed.
+    ///
+    /// # Safety
+    /// They are within the capacity, and all the run's bytes before them are initialised.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) unsafe fn initialised(&mut self, from: usize, count: usize) -> &mut [u8] {
+        let first: *mut u8 = self.start.as_ptr().wrapping_add(from);
+        let known: usize = self.initialised.saturating_sub(self.passed() + from);
+        if known < count {
+            // SAFETY: the caller's promise.
+            unsafe { first.wrapping_add(known).write_bytes(0, count - known) };
+            self.initialised = self.passed() + from + count;
+        }
+        // SAFETY: they are ours, and by the invariant on `initialised` they are so.
+        unsafe { core::slice::from_raw_parts_mut(first, count) }
+    }
+
+    /// The start, for somebody who may leave bytes uninitialised.
+    #[inline]
+    pub(super) fn expose(&mut self) -> *mut u8 {
+        self.initialised = 0;
+        self.start.as_ptr()
+    }
+
     #[inline]
     pub(super) fn into_parts(self) -> (NonNull<u8>, P) {
         let this: ManuallyDrop<Self> = ManuallyDrop::new(self);
@@ -94,13 +157,9 @@ impl<P: SingletonRef> OwnedRun<P> {
         &self.pool
     }
 
-    /// How many bytes it takes to make `bytes` whole chunks. Most pools need no division for it.
     #[inline(always)]
     fn padding_of(&self, bytes: usize) -> usize {
-        match self.pool.runs().stride() {
-            stride if stride & (stride - 1) == 0 => bytes.wrapping_neg() & (stride - 1),
-            stride => bytes.next_multiple_of(stride) - bytes,
-        }
+        padding_for(bytes, self.pool.runs().stride())
     }
 
     /// Frees the chunks that the first `bytes` do not need, which is all of them for 0. Those bytes may move.
@@ -108,12 +167,13 @@ impl<P: SingletonRef> OwnedRun<P> {
         if self.capacity == 0 {
             return;
         }
-        let (runs, run, passed) = (self.pool.runs(), self.lent(), self.passed());
+        let (run, passed) = (self.lent(), self.passed());
         if bytes == 0 {
-            (self.start, self.capacity, self.behind) = (NOWHERE, 0, 0);
+            self.let_go();
             // SAFETY: the invariant on `start`, which no longer covers it.
-            return unsafe { runs.give(run) };
+            return unsafe { self.pool.runs().give(run) };
         }
+        let runs = self.pool.runs();
         let end: usize = passed + bytes.min(self.capacity);
         let kept = passed - passed % runs.stride()..end + self.padding_of(end);
         if kept.len() < run.bytes {
@@ -121,6 +181,7 @@ impl<P: SingletonRef> OwnedRun<P> {
             let shorter: Lent = unsafe { runs.keep(run, kept.clone()) };
             // SAFETY: it has the bytes from `start` on.
             unsafe { self.hold(shorter, passed - kept.start) };
+            self.initialised = self.initialised.min(kept.end).saturating_sub(kept.start);
         }
     }
 
@@ -131,6 +192,7 @@ impl<P: SingletonRef> OwnedRun<P> {
             let fitted = unsafe { self.pool.runs().realloc(self.lent(), layout) };
             // SAFETY: the result is ours.
             unsafe { self.hold(fitted.expect("shrinking cannot fail"), 0) };
+            self.initialised = 0;
         }
     }
 
@@ -155,15 +217,18 @@ impl<P: SingletonRef> OwnedRun<P> {
         }
     }
 
+    /// Whether `at`, which is within the capacity, is the start or the end of a chunk.
+    #[inline(always)]
+    pub(super) fn ends_chunk(&self, at: usize) -> bool {
+        at == 0 || self.padding_of(self.capacity - at) == 0
+    }
+
     /// Gives the bytes from `at` on to a run of their own, if that is all of them, or if a chunk ends there
     /// and `RunSource::split` can.
     #[inline]
-    pub(super) fn split_off(&mut self, at: usize, may_copy: bool) -> Option<Self>
-    where
-        P: Clone,
-    {
+    pub(super) fn split_off(&mut self, at: usize, may_copy: bool) -> Option<Self> {
         let rest = self.capacity.checked_sub(at)?;
-        if at > 0 && self.padding_of(rest) != 0 {
+        if !self.ends_chunk(at) {
             return None;
         }
         let mut tail: Self = Self::empty(self.pool.clone());
@@ -178,8 +243,34 @@ impl<P: SingletonRef> OwnedRun<P> {
             unsafe { self.hold(front, passed) };
             // SAFETY: it is ours, and a clone leads to the same pool.
             unsafe { tail.hold(back, 0) };
+            tail.initialised = self.initialised.saturating_sub(front.bytes);
+            self.initialised -= tail.initialised;
         }
         Some(tail)
+    }
+
+    /// Gives the last chunks to a run of their own, if the `spare` bytes at the end have whole chunks for `bytes`.
+    pub(super) fn split_spare(&mut self, spare: usize, bytes: usize) -> Option<Self> {
+        let room: usize = bytes + self.padding_of(bytes);
+        (room <= spare).then(|| self.split_off(self.capacity.checked_sub(room)?, true))?
+    }
+
+    /// Whether it has the very source of `other`, so that each could hold the other's run.
+    pub(super) fn is_beside(&self, other: &Self) -> bool {
+        ptr::eq(self.pool.runs(), other.pool.runs())
+    }
+
+    /// Takes over the run of `tail`, if all of that lies just after this one's and the source can join them.
+    pub(super) fn join(&mut self, tail: &mut Self) -> Option<()> {
+        let (front, back) = (self.lent(), tail.lent());
+        let touches: bool =
+            self.capacity > 0 && tail.capacity > 0 && front.at(front.bytes) == tail.start;
+        let may_join: bool = touches && tail.passed() == 0 && self.is_beside(tail);
+        let joined: Lent = may_join.then(|| self.pool.runs().join(front, back))??;
+        // SAFETY: both were ours, and `tail` gives its own up next.
+        unsafe { self.hold(joined, self.passed()) };
+        tail.let_go();
+        Some(())
     }
 }
 

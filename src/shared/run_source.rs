@@ -37,6 +37,15 @@ pub(crate) fn chunks_for(bytes: usize, size: usize) -> usize {
     }
 }
 
+/// How many bytes it takes to make `bytes` whole chunks of `size`. Most pools need no division for it.
+#[inline(always)]
+pub(crate) fn padding_for(bytes: usize, size: usize) -> usize {
+    match size & (size - 1) {
+        0 => bytes.wrapping_neg() & (size - 1),
+        _ => (size - bytes % size) % size,
+    }
+}
+
 /// Runs of equal chunks, measured in bytes. A run for some bytes has the fewest chunks that hold them,
 /// and at least one. It is `pub` only so that a sealed trait can name it.
 ///
@@ -95,6 +104,9 @@ pub unsafe trait RunSource {
     /// # Safety
     /// As for `give`, if it succeeds. There are whole chunks, at least one, on both sides of `at`.
     unsafe fn split(&self, run: Lent, at: usize, may_copy: bool) -> Option<[Lent; 2]>;
+
+    /// Two runs of this source as one, if it can take them back so. `back` begins where `front` ends.
+    fn join(&self, front: Lent, back: Lent) -> Option<Lent>;
 
     /// `chunk` with the provenance of its block, unless the lock is busy.
     #[cfg(segpool_allocator)]

@@ -1,4 +1,5 @@
-//! Waiters against frees, cancellations, changed limits and the end of a prepaid budget. A lost wake-up is a
+//! Waiters for room and for pressure, against frees, cancellations, time-outs, changed limits, overdrafts, moves and
+//! the end of a prepaid budget. A lost wake-up is a
 //! deadlock to loom.
 
 #[allow(dead_code, unused_imports, reason = "the library uses the rest")]
@@ -6,17 +7,41 @@
 mod accounts;
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
 
 use loom::future::block_on;
 use loom::thread;
 
+use accounts::{AccountRef, Sleeper, Wait};
 use sync::OutOfMemory;
 
-type Account = Arc<accounts::Account<()>>;
+type Account = AccountRef<()>;
 
 mod sync {
     pub use loom::sync::atomic::AtomicUsize;
+
+    loom::thread_local! {
+        pub static IS_WAKING: std::cell::Cell<bool> = std::cell::Cell::new(false);
+    }
+
+    pub struct Holder;
+
+    impl Holder {
+        pub fn nobody() -> Self {
+            Self
+        }
+
+        pub fn set_to_this_thread(&self) {}
+    }
+
+    pub fn forks() -> usize {
+        0
+    }
+
+    pub fn survived_fork(_: &Holder) -> bool {
+        true
+    }
 
     pub struct ForkLock;
 
@@ -46,20 +71,40 @@ mod sync {
     pub struct OutOfMemory;
 
     impl OutOfMemory {
-        pub fn over_budget(_: usize, _: usize, _: usize) -> Self {
+        pub const POOL: Self = Self;
+
+        pub fn over_budget(_: usize, _: usize, _: usize, _: bool) -> Self {
             Self
         }
     }
 }
 
+fn finish(mut wait: Wait<()>) -> Result<usize, OutOfMemory> {
+    block_on(poll_fn(|context| {
+        wait.poll(|| Sleeper::Task(context.waker().clone()))
+    }))
+}
+
+/// The bytes end up spent, as the root's first four are.
 fn wait_for(account: &Account, bytes: usize) -> Result<(), OutOfMemory> {
-    let mut ticket = None;
-    account.begin_charge(bytes, &mut ticket)?;
-    ticket.map_or(Ok(()), |ticket| {
-        block_on(poll_fn(|context| {
-            account.poll_charge(ticket, context.waker())
-        }))
-    })
+    finish(Wait::for_room(account.clone(), bytes)).map(|bytes| account.spend_reserved(bytes))
+}
+
+fn pressure(account: &Account) -> usize {
+    finish(Wait::for_pressure(account.clone())).unwrap()
+}
+
+fn pending(account: &Account, bytes: usize, waker: &Waker) -> Wait<()> {
+    let mut wait = Wait::for_room(account.clone(), bytes);
+    assert!(wait.poll(|| Sleeper::Task(waker.clone())).is_pending());
+    wait
+}
+
+/// Turns the full root's bytes into a prepaid child.
+fn prepay_all(root: &Account) -> Account {
+    root.refund(4);
+    root.reserve(4).unwrap();
+    root.prepaid_child(4).unwrap()
 }
 
 /// Explores `program` on a full root of 4 bytes and an empty child.
@@ -67,9 +112,9 @@ fn explore(program: fn(Account, Account)) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(3);
     model.check(move || {
-        let root = accounts::Account::root(4, ());
-        root.charge(4).unwrap();
-        program(root.clone(), root.child(4));
+        let root = AccountRef::root(4, ()).unwrap();
+        root.spend(4).unwrap();
+        program(root.clone(), root.child(4).unwrap());
     });
 }
 
@@ -98,11 +143,10 @@ fn each_waiter_passes_the_room_on() {
 #[test]
 fn a_cancelled_waiter_lets_the_next_go() {
     explore(|root, child| {
-        let mut ticket = None;
-        child.begin_charge(4, &mut ticket).unwrap();
-        let (freeing, cancelling) = (root.clone(), child.clone());
+        let waiting = pending(&child, 4, Waker::noop());
+        let freeing = root.clone();
         let free = thread::spawn(move || freeing.refund(2));
-        let cancel = thread::spawn(move || cancelling.cancel_charge(ticket.unwrap()));
+        let cancel = thread::spawn(move || drop(waiting));
         wait_for(&root, 2).unwrap();
         free.join().unwrap();
         cancel.join().unwrap();
@@ -115,8 +159,8 @@ fn a_charge_that_is_undone_strands_no_waiter() {
     explore(|root, child| {
         root.refund(2);
         let (racing, rival) = (child.clone(), root.clone());
-        let race = thread::spawn(move || racing.charge(2).map(|()| racing.refund(2)));
-        let taken = rival.charge(2).map_or(2, |()| 4);
+        let race = thread::spawn(move || racing.spend(2).map(|()| racing.refund(2)));
+        let taken = rival.spend(2).map_or(2, |()| 4);
         root.refund(taken);
         wait_for(&child, 4).unwrap();
         let _ = race.join().unwrap();
@@ -141,8 +185,8 @@ fn a_changed_limit_wakes_a_waiter() {
 #[test]
 fn whichever_thread_drops_a_prepaid_account_last_wakes_a_waiter() {
     explore(|root, child| {
-        // Loom does not see the order that std's `Arc` gives, so the threads share the account through its own.
-        let prepaid = loom::sync::Arc::new(root.prepaid_child(4));
+        // Loom does not see the order that the accounts' own `Arc` gives, so the threads share the account through its own.
+        let prepaid = loom::sync::Arc::new(prepay_all(&root));
         let users = [prepaid.clone(), prepaid].map(|prepaid| {
             prepaid.spend(2).unwrap();
             thread::spawn(move || _ = prepaid.refund(2))
@@ -156,11 +200,128 @@ fn whichever_thread_drops_a_prepaid_account_last_wakes_a_waiter() {
 #[test]
 fn a_prepaid_account_that_ends_with_its_descendant_keeps_only_what_was_forgotten() {
     explore(|root, child| {
-        let inner = root.prepaid_child(4).child(4);
+        let inner = prepay_all(&root).child(4).unwrap();
         inner.spend(2).unwrap();
         let ending = thread::spawn(move || drop(inner));
         wait_for(&child, 2).unwrap();
         ending.join().unwrap();
         assert_eq!((root.used(), root.usage().unspent), (4, 0));
+    });
+}
+
+#[test]
+fn no_call_that_does_not_wait_takes_a_waiters_bytes() {
+    explore(|root, child| {
+        let waiting = pending(&child, 4, Waker::noop());
+        let rival = root.clone();
+        let rival = thread::spawn(move || rival.spend(2).is_ok());
+        root.refund(4);
+        assert!(finish(waiting).is_ok() && !rival.join().unwrap());
+    });
+}
+
+#[test]
+fn a_wait_that_times_out_as_it_is_served_has_all_or_nothing() {
+    explore(|root, child| {
+        let (waiting, freeing) = (pending(&child, 4, Waker::noop()), root.clone());
+        let free = thread::spawn(move || freeing.refund(4));
+        waiting.expire();
+        let served = finish(waiting).unwrap_or(0);
+        free.join().unwrap();
+        assert_eq!(
+            [root.used(), child.used(), root.usage().unspent],
+            [served; 3]
+        );
+    });
+}
+
+#[test]
+fn a_watcher_learns_of_a_waiter_and_makes_way() {
+    explore(|root, child| {
+        let request = thread::spawn(move || wait_for(&child, 2));
+        root.refund(pressure(&root));
+        request.join().unwrap().unwrap();
+        assert_eq!((root.used(), root.shortfall()), (4, 0));
+    });
+}
+
+#[test]
+fn a_watcher_learns_of_an_overdraft_in_a_prepaid_child() {
+    explore(|root, _| {
+        let prepaid = prepay_all(&root);
+        let overdrawing = prepaid.clone();
+        let overdraft = thread::spawn(move || overdrawing.overdraw(6));
+        assert_eq!(pressure(&root), 2);
+        overdraft.join().unwrap();
+    });
+}
+
+#[test]
+fn a_watcher_learns_of_a_charge_that_races_with_a_lowered_limit() {
+    explore(|root, _| {
+        root.refund(4);
+        let (charging, lowering) = (root.clone(), root.clone());
+        let charge = thread::spawn(move || {
+            charging
+                .spend(4)
+                .or_else(|_| charging.overdraw(4).ok_or(()))
+        });
+        let lower = thread::spawn(move || lowering.set_limit(2));
+        assert_eq!(pressure(&root), 2);
+        charge.join().unwrap().unwrap();
+        lower.join().unwrap();
+    });
+}
+
+#[test]
+fn a_charge_that_moves_away_wakes_a_waiter() {
+    explore(|root, _| {
+        root.refund(4);
+        root.set_limit(8);
+        let [request, cache] = [(); 2].map(|()| root.child(4).unwrap());
+        request.spend(4).unwrap();
+        let (moving, target) = (request.clone(), cache.clone());
+        let mover = thread::spawn(move || moving.move_charge(4, &target));
+        wait_for(&request, 4).unwrap();
+        mover.join().unwrap().unwrap().unwrap();
+        assert_eq!([root.used(), request.used(), cache.used()], [8, 4, 4]);
+    });
+}
+
+#[test]
+fn a_move_out_of_a_prepaid_account_makes_no_request_in_it_fail() {
+    explore(|root, child| {
+        let prepaid = prepay_all(&root);
+        prepaid.spend(2).unwrap();
+        let (moving, target) = (prepaid.clone(), child.clone());
+        let mover = thread::spawn(move || moving.move_charge(2, &target));
+        assert!(prepaid.spend(2).is_ok() && prepaid.spend(2).is_err());
+        mover.join().unwrap().unwrap().unwrap();
+        assert_eq!(
+            [root.used(), prepaid.used(), prepaid.limit(), child.used()],
+            [4, 2, 2, 2]
+        );
+    });
+}
+
+#[test]
+fn a_waiter_that_is_served_inside_a_waker_is_woken_by_the_loop_outside() {
+    struct DropsItsWait(Mutex<Option<Wait<()>>>);
+    impl Wake for DropsItsWait {
+        fn wake(self: Arc<Self>) {
+            let wait = self.0.lock().unwrap().take();
+            drop(wait);
+        }
+    }
+    explore(|root, child| {
+        let first = Arc::new(DropsItsWait(Mutex::new(None)));
+        let waiting = pending(&root, 4, &Waker::from(first.clone()));
+        *first.0.lock().unwrap() = Some(waiting);
+        let freeing = root.clone();
+        let free = thread::spawn(move || freeing.refund(2));
+        let second = pending(&child, 4, Waker::noop());
+        root.refund(2);
+        finish(second).unwrap();
+        free.join().unwrap();
     });
 }

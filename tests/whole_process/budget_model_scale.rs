@@ -46,7 +46,10 @@ impl Handle {
                 SingletonBox::try_collect_in(lines, budget.clone()).ok()?,
             ));
         }
-        let mut buffer = RunBuf::new_in(budget.clone());
+        let mut buffer = match way {
+            7 => budget.reserve(read).ok()?.into_buf().ok()?,
+            _ => RunBuf::new_in(budget.clone()),
+        };
         buffer.try_resize(read, tag).ok()?;
         match way {
             0 => buffer = buffer.try_split_to(kept).ok()?,
@@ -97,17 +100,21 @@ fn keeps_the_promise(large: bool, program: Vec<(u8, u8, u8, u8)>) {
                     };
                     let _ = buffer.try_resize(if call % 17 == 11 { read } else { kept }, *tag);
                     buffer.shrink_to_fit();
+                    let _ = buffer.move_to(&budget);
                 }
             }
             13 => budgets.push(budget.child(limit * usize::from(first) / 256)),
-            14 => elsewhere.extend(root.prepay(root.available() / 256 * usize::from(first))),
+            14 => elsewhere.extend(root.reserve(root.available() / 256 * usize::from(first))),
             15 => [kept, limit]
                 .into_iter()
                 .for_each(|bytes| root.set_limit(bytes)),
             _ => elsewhere.clear(),
         }
 
-        let prepaid: usize = elsewhere.iter().map(Budget::limit).sum();
+        let prepaid: usize = elsewhere
+            .iter()
+            .map(|paid| paid.bytes().next_multiple_of(64))
+            .sum();
         let allowed = (limit * 3 / 2 - prepaid).min(2 * (root.used() - prepaid) + 32 * MIB);
         // The exception: small buffers may keep pages that others like them once filled.
         let lengths = handles.iter().map(|(handle, _)| handle.bytes().len());

@@ -153,6 +153,40 @@ fn free_pages_make_way_for_what_is_prepaid() {
 }
 
 #[test]
+fn free_pages_make_way_however_a_reservation_grows() {
+    alone(|| {
+        let (budget, growth) = (Budget::new(16 * MIB), resident_growth());
+        for overdraws in [false, true] {
+            drop(Vec::from_iter(std::iter::from_fn(|| {
+                filled(50_000, &budget)
+            })));
+            let mut elsewhere = budget.reserve(0).unwrap();
+            assert!(growth() > 15 * MIB);
+            match overdraws {
+                true => elsewhere.overdraw(16 * MIB),
+                false => (0..4096).for_each(|_| elsewhere.try_grow(4096).unwrap()),
+            }
+            assert!(16 * MIB + growth() < 24 * MIB + SLACK, "{}", growth());
+        }
+    });
+}
+
+#[test]
+fn tiny_frames_that_are_each_waited_for_are_kept() {
+    alone(|| {
+        let budget = Budget::new(16 * MIB);
+        let (mut frames, growth) = (resident_vec(16 * MIB / 64), resident_growth());
+        while let Ok(paid) = budget.reserve_timeout(20, Duration::ZERO) {
+            let mut frame = paid.into_buf().unwrap();
+            frame.resize(20, 1);
+            frames.push(frame);
+        }
+        assert_eq!(frames.len(), 16 * MIB / 64);
+        assert!(growth() < 24 * MIB + SLACK, "{}", growth());
+    });
+}
+
+#[test]
 fn pages_that_survivors_pinned_go_back_after_them() {
     alone(|| {
         let budget = Budget::new(8 * MIB);

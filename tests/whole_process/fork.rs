@@ -2,13 +2,15 @@
 
 use std::alloc::Layout;
 use std::hint::black_box;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Barrier, LazyLock, OnceLock};
+use std::sync::{Barrier, LazyLock, Mutex, OnceLock};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use segpool::{Budget, FastPoolAllocator, PoolAllocator, RunBuf, SingletonBox, SingletonPool};
+use segpool::{
+    Budget, FastPoolAllocator, OutOfMemory, PoolAllocator, RunBuf, SingletonBox, SingletonPool,
+};
 
 use crate::child::passes_in_children;
 use crate::heap::{Heap, TWO_LEVEL};
@@ -119,6 +121,42 @@ fn a_budget_works_in_the_child_and_grandchild_though_its_shards_were_busy() {
                 None => std::thread::spawn(on_a_new_thread).join().unwrap(),
             }
         });
+    });
+}
+
+#[test]
+#[cfg_attr(segpool_asan, ignore = "ASan's own allocator may hang after a fork")]
+fn in_the_child_only_its_own_thread_waits() {
+    type Waiter = Pin<Box<dyn Future<Output = Result<Budget, OutOfMemory>> + Send>>;
+    static WAITERS: Mutex<Vec<Waiter>> = Mutex::new(Vec::new());
+    static OURS: LazyLock<Budget> = LazyLock::new(|| BUDGET.child(64));
+
+    fn is_served(which: usize) -> bool {
+        let mut context = Context::from_waker(Waker::noop());
+        WAITERS.lock().unwrap()[which]
+            .as_mut()
+            .poll(&mut context)
+            .is_ready()
+    }
+
+    passes_in_children(&[Heap::TwoLevel], || {
+        let _held = (BUDGET.reserve(64), OURS.reserve(64));
+        WAITERS
+            .lock()
+            .unwrap()
+            .push(Box::pin(BUDGET.prepay_async(BUDGET.limit())));
+        WAITERS
+            .lock()
+            .unwrap()
+            .push(Box::pin(OURS.prepay_async(64)));
+        assert!(!std::thread::spawn(|| is_served(0)).join().unwrap() && !is_served(1));
+        let in_child = || {
+            drop(RunBuf::with_capacity_in(100, &*BUDGET));
+            assert_eq!((BUDGET.shortfall(), OURS.shortfall()), (0, 64));
+            // Whoever takes a lost thread's future over joins the line again.
+            assert!(!is_served(0) && BUDGET.available() == 0);
+        };
+        assert!(succeeds_in_a_child(in_child, fork) && BUDGET.available() == 0);
     });
 }
 

@@ -1,12 +1,9 @@
 //! What the system says of this process's memory.
 
-/// A field of `/proc/self/status`, such as `VmRSS:`.
-pub fn status_bytes(field: &str) -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    let kib = line.unwrap().trim().trim_end_matches(" kB");
-    kib.parse::<usize>().unwrap() << 10
-}
+#[path = "../../examples/support/process_status.rs"]
+mod process_status;
+
+pub use process_status::status_bytes;
 
 /// The bytes by which the resident data has grown since this was called.
 pub fn resident_growth() -> impl Fn() -> usize {

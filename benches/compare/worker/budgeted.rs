@@ -10,7 +10,7 @@ use segpool::{Budget, OutOfMemory, PoolConfig, RunBuf, SingletonPool, SingletonR
 use super::handles::{self, Plan, serve_replacing};
 use super::pooled::buffer;
 use super::protocol::{ready, serve_each};
-use super::streams::{serve_frames, serve_growing};
+use super::streams::{READ, Socket, serve_frames, serve_growing};
 
 /// A limit that no work comes near.
 const ROOMY: usize = 1 << 30;
@@ -64,7 +64,9 @@ fn serve_crowd(shape: &str, count: usize, steps: usize) {
         }),
         "waiters cancelled" => serve_replacing(plan(count), |_| Some(waiting(&budget, ROOMY))),
         "waiters passed" => {
-            let _waiters: Vec<Waiter> = (0..count).map(|_| waiting(&budget, ROOMY)).collect();
+            let full: Budget = budget.child(CHUNK);
+            let _held: Budget = full.prepay(CHUNK).expect("room");
+            let _waiters: Vec<Waiter> = (0..count).map(|_| waiting(&full, CHUNK)).collect();
             serve_replacing(plan(1), |bytes| Some(buffer(bytes, &budget).expect("room")));
         }
         "waiters served" => serve_queue(count, steps, |root| waiting(root, CHUNK)),
@@ -87,7 +89,10 @@ fn serve_filling(count: u32, limit: u32) {
 
 fn frames_in(pool: impl SingletonRef + Copy, numbers: &[u32]) {
     let new = || RunBuf::new_in(pool);
-    serve_frames(numbers, new, RunBuf::extend_from_slice, RunBuf::split_to);
+    let read = |input: &mut RunBuf<_>, socket: &mut Socket| {
+        _ = input.read_from(socket, READ).expect("room")
+    };
+    serve_frames(numbers, new, read, RunBuf::split_to);
 }
 
 pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {

@@ -4,6 +4,8 @@ mod budgeted;
 mod escape;
 mod handles;
 pub mod loops;
+#[cfg(feature = "tokio")]
+mod permits;
 mod pooled;
 pub mod protocol;
 #[cfg(feature = "allocator-api2")]
@@ -42,6 +44,8 @@ pub fn serve(contestant: &str, shape: &str) {
         "malloc_run/16" => serve_runs(PlainRuns::<16>(pool(16, 0)), shape, &numbers),
         "malloc_run/32" => serve_runs(PlainRuns::<32>(pool(32, 0)), shape, &numbers),
         "malloc_run/1024" => serve_runs(PlainRuns::<1024>(pool(1024, 0)), shape, &numbers),
+        #[cfg(feature = "tokio")]
+        _ if shape == "permits" => permits::serve(contestant, &numbers),
         _ if shape == "tree" => tree::serve(contestant, numbers[0]),
         _ if contestant.contains("Budget") || shape == "frames" => {
             budgeted::serve(contestant, shape, &numbers)

@@ -7,7 +7,7 @@ use bytes::BytesMut;
 
 use crate::escape::escape;
 use crate::handles::{self, Plan, Value};
-use crate::streams::{serve_frames, serve_growing};
+use crate::streams::{READ, Socket, serve_frames, serve_growing};
 
 /// On a cache line of its own.
 #[repr(align(128))]
@@ -60,8 +60,12 @@ pub fn handles(contestant: &str, shape: &str, numbers: &[u32]) {
 }
 
 pub fn frames(numbers: &[u32]) {
-    let append = BytesMut::extend_from_slice;
-    serve_frames(numbers, BytesMut::new, append, BytesMut::split_to);
+    // As tokio's `read_buf` does, it zeroes nothing.
+    let read = |input: &mut BytesMut, socket: &mut Socket| {
+        input.reserve(READ);
+        input.extend_from_slice(socket.receive(READ));
+    };
+    serve_frames(numbers, BytesMut::new, read, BytesMut::split_to);
 }
 
 pub fn growing(numbers: &[u32]) {

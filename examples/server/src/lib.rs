@@ -3,16 +3,15 @@
 //! A frame is a length of four bytes, big-endian, and then that many bytes. The answer is a line: `ok` and
 //! the frame's CRC-32, or `error:` and the reason, after which the connection is closed.
 //!
-//! If buffers grew as bytes arrived, half-read frames could fill the budget and all wait for each other. So
-//! a connection waits until its whole frame is paid for, and only then reads it. Meanwhile it holds none of
+//! A connection's `FrameReader` waits until its whole frame is paid for, and only then reads it. Meanwhile it holds none of
 //! the budget, and TCP holds the client back.
 #![forbid(unsafe_code)]
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::time::Duration;
 
-use segpool::{Budget, RunBuf};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use segpool::{Budget, FrameReader};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
@@ -34,18 +33,21 @@ pub async fn serve(listener: TcpListener, budget: Budget, patience: Duration) ->
     }
 }
 
-async fn converse(mut socket: TcpStream, budget: Budget, patience: Duration) -> io::Result<()> {
-    let error = loop {
-        let length = socket.read_u32().await? as usize;
-        // The frame is dropped before the answer is written, so a client that does not read holds nothing.
-        let checksum = match read_frame(&mut socket, length, &budget, patience).await {
-            Ok(frame) => crc32fast::hash(&frame),
+async fn converse(socket: TcpStream, budget: Budget, patience: Duration) -> io::Result<()> {
+    let mut frames: FrameReader<TcpStream> = FrameReader::new(socket, budget);
+    let error: io::Error = loop {
+        match next_checksum(&mut frames, patience).await {
+            Ok(Some(checksum)) => {
+                let answer: String = format!("ok {checksum:08x}\n");
+                frames.get_mut().write_all(answer.as_bytes()).await?;
+            }
+            Ok(None) => return Ok(()),
             Err(error) => break error,
-        };
-        let answer = format!("ok {checksum:08x}\n");
-        socket.write_all(answer.as_bytes()).await?;
+        }
     };
 
+    // This gives up the memory of an unfinished frame.
+    let mut socket: TcpStream = frames.into_inner();
     let answer = format!("error: {error}\n");
     socket.write_all(answer.as_bytes()).await?;
     socket.shutdown().await?;
@@ -55,28 +57,16 @@ async fn converse(mut socket: TcpStream, budget: Budget, patience: Duration) -> 
     Ok(())
 }
 
-async fn read_frame(
-    socket: &mut TcpStream,
-    length: usize,
-    budget: &Budget,
+/// The frame is dropped before its answer is written, so a client that does not read holds nothing.
+async fn next_checksum(
+    frames: &mut FrameReader<TcpStream>,
     patience: Duration,
-) -> io::Result<RunBuf<Budget>> {
+) -> io::Result<Option<u32>> {
     // A length above the connection's limit fails at once, instead of waiting.
-    let paid = budget.prepay_async(length).await?;
-
-    // `read_buf` grows a full buffer, and panics if that is refused. So make the room first, where a
-    // refusal is an error, and read only while some is left.
-    let mut frame = RunBuf::try_with_capacity_in(length, paid)?;
-    // The capacity is whole chunks, so it would take in the start of the next frame.
-    let mut body = socket.take(length as u64);
-    let fill = async {
-        while frame.len() < length {
-            if body.read_buf(&mut frame).await? == 0 {
-                return Err(ErrorKind::UnexpectedEof.into());
-            }
-        }
-        Ok(frame)
-    };
+    if frames.admit_frame().await?.is_none() {
+        return Ok(None);
+    }
     // Without a deadline, a few silent clients could hold the whole budget.
-    timeout(patience, fill).await?
+    let frame = timeout(patience, frames.read_frame()).await??;
+    Ok(frame.map(|frame| crc32fast::hash(&frame)))
 }

@@ -1,6 +1,8 @@
 //! Drives the server over loopback sockets.
 #![forbid(unsafe_code)]
 
+#[path = "../../support/process_status.rs"]
+mod process_status;
 #[path = "../../support/random.rs"]
 mod random;
 
@@ -8,6 +10,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use process_status::status_bytes;
 use random::Random;
 use segpool::Budget;
 use server::{LONGEST_FRAME, serve};
@@ -45,19 +48,6 @@ async fn in_time(test: impl Future<Output = ()>) {
     static TURN: Mutex<()> = Mutex::const_new(());
     let _turn = TURN.lock().await;
     timeout(DEADLINE, test).await.expect("deadlock");
-}
-
-/// A field of `/proc/self/status`, where there is one.
-fn status_bytes(field: &str) -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
-    Some(
-        line.trim()
-            .trim_end_matches(" kB")
-            .parse::<usize>()
-            .unwrap()
-            << 10,
-    )
 }
 
 async fn until(condition: impl Fn() -> bool) {
@@ -165,12 +155,12 @@ async fn two_hundred_clients_share_eight_mebibytes() {
         }
         // The first frames come to 100 MiB. None is sent until the budget is full.
         until(|| budget.available() < LONGEST_FRAME).await;
-        let resident_before = status_bytes("VmRSS:");
+        let resident_before = cfg!(target_os = "linux").then(|| status_bytes("VmRSS:"));
         go.wait().await;
         clients.join_all().await;
-        if cfg!(target_os = "linux") {
+        if let Some(resident_before) = resident_before {
             // The promise, and 2 MiB for the clients and the threads.
-            let growth = status_bytes("VmHWM:").unwrap() - resident_before.unwrap();
+            let growth = status_bytes("VmHWM:") - resident_before;
             assert!(growth <= LIMIT * 3 / 2 + (2 << 20), "{growth}");
         }
 

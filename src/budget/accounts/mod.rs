@@ -1,23 +1,45 @@
 //! Limits that nest, and the bytes that are charged to them. It knows nothing of memory.
+//!
+//! A charge goes to an account's *chain*: itself and its ancestors, up to the root or to the first that is
+//! prepaid. The ancestors of that one have been charged for it as a whole.
 
 mod counter;
+mod family;
+mod lines;
+mod moving;
 mod waiting;
+mod waking;
 
 use core::iter::successors;
+use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
+use intrusive_collections::LinkedListAtomicLink;
+use spin::mutex::SpinMutex;
+
 use super::sync::{AtomicUsize, ForkLock, Locked, OutOfMemory};
 use counter::Counter;
-use waiting::Lines;
-pub(super) use waiting::Ticket;
+pub(super) use family::AccountRef;
+use family::Family;
+use lines::{Demand, Lines};
+pub(super) use waiting::Wait;
+pub(super) use waking::Sleeper;
 
 /// What a root and all its descendants share.
 struct Tree<M> {
     memory: M,
-    lines: Locked<ForkLock, Lines<M>>,
-    /// What the root has been charged for prepaid accounts, less what is spent in them.
+    /// No user code runs under this lock, and the global allocator is user code: its handler may drop a buffer.
+    ledger: Locked<ForkLock, Ledger<M>>,
+    /// What the root has been charged for reservations and prepaid accounts, less what is spent in those.
     unspent: AtomicUsize,
+    /// How many forks the lines have caught up with.
+    forks: AtomicUsize,
+}
+
+struct Ledger<M> {
+    family: Family<M>,
+    lines: Lines<M>,
 }
 
 /// A whole tree's figures, in bytes.
@@ -26,7 +48,7 @@ pub(super) struct Usage {
     pub(super) limit: usize,
     /// What handles hold.
     pub(super) spent: usize,
-    /// What is prepaid, and holds no handle yet.
+    /// What is reserved or prepaid, and holds no handle yet.
     pub(super) unspent: usize,
 }
 
@@ -35,59 +57,22 @@ pub(super) struct Usage {
 #[repr(C)]
 pub struct Account<M> {
     counter: Counter,
-    /// What the ancestors have been charged for this account as a whole, if it is prepaid.
+    /// What the ancestors were charged for this account as a whole, if it is prepaid.
     prepaid: Option<usize>,
-    parent: Option<Arc<Self>>,
+    parent: Option<AccountRef<M>>,
     /// The root, if this account or an ancestor is prepaid, so that charges do not reach it.
-    root_beyond: Option<Arc<Self>>,
+    root_beyond: Option<AccountRef<M>>,
     tree: Arc<Tree<M>>,
+    /// How many ancestors it has.
+    generation: usize,
+    in_family: LinkedListAtomicLink,
+    /// These two are locked only under the tree's lock, so nobody ever spins.
+    name: SpinMutex<Option<Arc<str>>>,
+    demand: SpinMutex<Demand>,
+    refusals: AtomicUsize,
 }
 
 impl<M> Account<M> {
-    pub(super) fn root(limit: usize, memory: M) -> Arc<Self> {
-        let lines = Locked::new(ForkLock::in_turn(), Lines::new());
-        Arc::new(Self {
-            counter: Counter::new(limit),
-            prepaid: None,
-            parent: None,
-            root_beyond: None,
-            tree: Arc::new(Tree {
-                memory,
-                lines,
-                unspent: AtomicUsize::new(0),
-            }),
-        })
-    }
-
-    pub(super) fn child(self: &Arc<Self>, limit: usize) -> Arc<Self> {
-        self.adopt(limit, None, self.root_beyond.clone())
-    }
-
-    /// A child that takes over a charge of `bytes`, which has been made to this account.
-    pub(super) fn prepaid_child(self: &Arc<Self>, bytes: usize) -> Arc<Self> {
-        let root: &Arc<Self> = self.root_beyond.as_ref().unwrap_or_else(|| {
-            self.tree.unspent.fetch_add(bytes, Relaxed);
-            let ancestors = successors(Some(self), |account| account.parent.as_ref());
-            ancestors.last().unwrap_or(self)
-        });
-        self.adopt(bytes, Some(bytes), Some(Arc::clone(root)))
-    }
-
-    fn adopt(
-        self: &Arc<Self>,
-        limit: usize,
-        prepaid: Option<usize>,
-        root_beyond: Option<Arc<Self>>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            counter: Counter::new(limit),
-            prepaid,
-            parent: Some(Arc::clone(self)),
-            root_beyond,
-            tree: Arc::clone(&self.tree),
-        })
-    }
-
     #[inline(always)]
     pub(super) fn memory(&self) -> &M {
         &self.tree.memory
@@ -105,22 +90,44 @@ impl<M> Account<M> {
         self.counter.peak()
     }
 
+    pub(super) fn reset_peak(&self) {
+        self.counter.reset_peak();
+    }
+
     /// The account that pays when this one does.
     #[inline(always)]
     fn guarantor(&self) -> Option<&Self> {
         self.parent.as_deref().filter(|_| self.prepaid.is_none())
     }
 
-    /// The accounts that a charge to this one goes to, this one first.
     #[inline(always)]
     fn chain(&self) -> impl Iterator<Item = &Self> {
         successors(Some(self), |account| account.guarantor())
     }
 
+    /// This account and all its ancestors.
+    #[inline(always)]
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
+        successors(Some(self), |account| account.parent.as_deref())
+    }
+
+    /// Whether this is not the account at the `top`.
+    #[inline(always)]
+    fn is_below(&self, top: Option<&Self>) -> bool {
+        top.is_none_or(|top| !ptr::eq(self, top))
+    }
+
+    /// What the parent pays of the last `bytes` of a `count`. If this is prepaid, that is only an overdraft.
+    #[inline(always)]
+    fn passed_on(&self, bytes: usize, count: usize) -> usize {
+        (self.prepaid).map_or(bytes, |paid| bytes.min(count.saturating_sub(paid)))
+    }
+
+    #[inline]
     pub(super) fn usage(&self) -> Usage {
         let root: &Self =
             (self.root_beyond.as_deref().or_else(|| self.chain().last())).unwrap_or(self);
-        root.usage_with(root.used())
+        root.usage_with(root.counter.count())
     }
 
     /// `usage`, for a root that has `used` so much.
@@ -128,127 +135,154 @@ impl<M> Account<M> {
     fn usage_with(&self, used: usize) -> Usage {
         let unspent: usize = self.tree.unspent.load(Relaxed);
         Usage {
-            limit: self.limit(),
+            limit: self.counter.ceiling(),
             spent: used.saturating_sub(unspent),
             unspent,
         }
     }
 
-    /// The account in the chain that has the least left.
-    fn tightest(&self) -> &Self {
-        (self.chain().min_by_key(|account| account.counter.left())).unwrap_or(self)
+    /// Of the chain below `top`, the account that has the least left, and how much that is.
+    #[inline(always)]
+    fn tightest(&self, top: Option<&Self>) -> (&Self, usize) {
+        let look = || {
+            let payers = self.chain().take_while(|account| account.is_below(top));
+            let lefts = payers.map(|account| (account, account.counter.left()));
+            (lefts.min_by_key(|&(_, left)| left)).unwrap_or((self, usize::MAX))
+        };
+        match look() {
+            (_, 0) if self.catch_up_with_fork() => look(),
+            tightest => tightest,
+        }
     }
 
     pub(super) fn available(&self) -> usize {
-        self.tightest().counter.left()
+        self.tightest(None).1
     }
 
+    /// Counts a refusal of `bytes`, and describes it.
     #[cold]
-    fn refusal(&self, bytes: usize) -> OutOfMemory {
-        OutOfMemory::over_budget(bytes, self.used(), self.limit())
+    pub(super) fn refuse(&self, bytes: usize) -> OutOfMemory {
+        self.refusals.fetch_add(1, Relaxed);
+        OutOfMemory::over_budget(bytes, self.used(), self.limit(), self.counter.is_awaited())
     }
 
-    /// Adds `bytes` to the whole chain, or to none of it.
+    /// Adds `bytes` to the whole chain, or says which account refuses them.
     #[inline(always)]
-    pub(super) fn charge(&self, bytes: usize) -> Result<(), OutOfMemory> {
-        if self.guarantor().is_some() {
-            return self.charge_chain(bytes);
-        }
-        match self.counter.try_add(bytes) {
-            Ok(used) => self.counter.note_peak(used),
-            Err(used) => return Err(OutOfMemory::over_budget(bytes, used, self.limit())),
+    fn charge(&self, bytes: usize) -> Result<(), &Self> {
+        let is_alone: bool = self.guarantor().is_none();
+        match is_alone.then(|| self.counter.try_add(bytes, false)) {
+            Some(Some(count)) => self.note_charged(count),
+            _ => self.charge_below(None, bytes)?,
         }
         Ok(())
     }
 
+    /// Like `charge`, for the chain below `top`.
     #[inline(never)]
-    fn charge_chain(&self, bytes: usize) -> Result<(), OutOfMemory> {
+    fn charge_below(&self, top: Option<&Self>, bytes: usize) -> Result<(), &Self> {
+        if bytes == 0 {
+            return Ok(());
+        }
         // A charge that has to be undone could meanwhile get another refused, so look first.
-        let tightest = self.tightest();
-        if tightest.counter.left() < bytes {
-            return Err(tightest.refusal(bytes));
+        let (tightest, left) = self.tightest(top);
+        if left < bytes {
+            return Err(tightest);
         }
-        for (charged, account) in self.chain().enumerate() {
-            if let Err(used) = account.counter.try_add(bytes) {
-                self.release_from(charged, bytes);
-                return Err(OutOfMemory::over_budget(bytes, used, account.limit()));
-            }
+        let payers = || self.chain().take_while(|account| account.is_below(top));
+        if let Some(full) = payers().find(|payer| payer.counter.try_add(bytes, false).is_none()) {
+            self.release_below(Some(full), bytes, false);
+            return Err(full);
         }
-        self.note_peaks();
+        payers().for_each(|payer| payer.note_charged(payer.counter.count()));
         Ok(())
     }
 
-    fn note_peaks(&self) {
-        self.chain()
-            .for_each(|account| account.counter.note_peak(account.used()));
+    #[inline(always)]
+    fn note_charged(&self, count: usize) {
+        self.counter.note_peak(count);
+        // The limit has just been lowered, by a call that may have missed this charge and so the pressure.
+        if count > self.counter.ceiling() {
+            self.serve_waiters();
+        }
+    }
+
+    /// Takes `bytes` off the accounts below `top` that paid for them, and serves those who were waiting for that.
+    #[inline(always)]
+    fn release_below(&self, top: Option<&Self>, mut bytes: usize, were_unspent: bool) {
+        let mut is_awaited: bool = false;
+        for account in self.lineage().take_while(|account| account.is_below(top)) {
+            if bytes == 0 {
+                break;
+            }
+            if were_unspent && account.parent.is_none() {
+                self.tree.unspent.fetch_sub(bytes, Relaxed);
+            }
+            let (count, is_awaited_here) = account.counter.subtract(bytes);
+            is_awaited |= is_awaited_here;
+            bytes = account.passed_on(bytes, count);
+        }
+        if is_awaited {
+            self.serve_waiters();
+        }
+    }
+
+    /// Charges `bytes` that have no memory behind them.
+    #[inline]
+    pub(super) fn reserve(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        (self.charge(bytes)).map_err(|full| full.refuse(bytes))?;
+        self.note_reserved(bytes);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn note_reserved(&self, bytes: usize) {
+        if self.root_beyond.is_none() {
+            self.tree.unspent.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    /// Undoes `reserve`.
+    #[inline]
+    pub(super) fn unreserve(&self, bytes: usize) {
+        self.release_below(None, bytes, true);
+    }
+
+    /// Passes `bytes` that were reserved to a handle.
+    #[inline(always)]
+    pub(super) fn spend_reserved(&self, bytes: usize) {
+        self.tree.unspent.fetch_sub(bytes, Relaxed);
     }
 
     /// Charges `bytes` for a handle.
     #[inline(always)]
     pub(super) fn spend(&self, bytes: usize) -> Result<(), OutOfMemory> {
-        self.charge(bytes)?;
+        (self.charge(bytes)).map_err(|full| full.refuse(bytes))?;
         if self.root_beyond.is_some() {
-            self.tree.unspent.fetch_sub(bytes, Relaxed);
+            self.spend_reserved(bytes);
         }
         Ok(())
     }
 
-    /// Undoes `spend`, and serves those who were waiting for it.
+    /// Undoes `spend`.
     #[inline(always)]
     pub(super) fn refund(&self, bytes: usize) -> Usage {
         if self.parent.is_some() {
             return self.refund_below_root(bytes);
         }
-        let (used, awaited) = self.counter.subtract(bytes);
-        if awaited {
+        let (count, is_awaited) = self.counter.subtract(bytes);
+        if is_awaited {
             self.serve_waiters();
         }
-        self.usage_with(used)
+        self.usage_with(count.wrapping_sub(bytes))
     }
 
     #[inline(never)]
     fn refund_below_root(&self, bytes: usize) -> Usage {
-        if self.root_beyond.is_some() {
+        let was_prepaid: bool = self.root_beyond.is_some();
+        if was_prepaid {
             self.tree.unspent.fetch_add(bytes, Relaxed);
         }
-        self.release_from(usize::MAX, bytes);
+        self.release_below(None, bytes, was_prepaid);
         self.usage()
-    }
-
-    /// Takes `bytes` off the first `count` accounts of the chain.
-    #[inline(never)]
-    fn release_from(&self, count: usize, bytes: usize) {
-        let mut awaited = false;
-        for account in self.chain().take(count) {
-            awaited |= account.counter.subtract(bytes).1;
-        }
-        if awaited {
-            self.serve_waiters();
-        }
-    }
-
-    /// Cuts the link to the parent, and returns what was prepaid and is not in use.
-    fn detach(&mut self) -> Option<Arc<Self>> {
-        let parent = self.parent.take()?;
-        self.root_beyond = None;
-        if let Some(prepaid) = self.prepaid {
-            // What forgotten handles hold stays charged.
-            let left: usize = prepaid - self.used();
-            if parent.root_beyond.is_none() {
-                self.tree.unspent.fetch_sub(left, Relaxed);
-            }
-            parent.release_from(usize::MAX, left);
-        }
-        Some(parent)
-    }
-}
-
-impl<M> Drop for Account<M> {
-    fn drop(&mut self) {
-        // A loop, since a long line of ancestors would overflow the stack.
-        let mut parent = self.detach();
-        while let Some(mut last) = parent.and_then(Arc::into_inner) {
-            parent = last.detach();
-        }
     }
 }

@@ -14,7 +14,7 @@ fn with_room(length: usize) -> usize {
 
 impl<A: UserAllocator> Pool<A> {
     /// Like `plan_realloc` for a longer run with the pool's own alignment. If the run is alone in its block,
-    /// the block grows. If it has to move and nothing fits, it gets a block to itself for next time.
+    /// the block grows. If it has to move for a large step and nothing fits, it gets a block to itself for next time.
     ///
     /// # Safety
     /// As for `realloc_chunks`. The source does not unwind, and the pool has no limit.
@@ -38,6 +38,11 @@ impl<A: UserAllocator> Pool<A> {
             if let Some(grown) = unsafe { self.grow_own_block(from, length, whole, new_length) } {
                 return Some(Relocation::in_place(grown));
             }
+        }
+        if new_length < with_room(length) {
+            // More small steps will follow, and others would soon take an eighth's room.
+            // SAFETY: the same contract.
+            return unsafe { self.plan_realloc(from, length, new_length, 1, true) };
         }
         let to = self.take_free_chunks(new_length, 1).or_else(|| {
             self.with_source().release_empty_blocks(0);

@@ -10,6 +10,8 @@ use super::DefaultLock;
 use super::locked::Exclusion;
 #[cfg(segpool_shards)]
 pub(crate) use fork::is_alone_after_fork;
+#[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+pub(crate) use fork::{forks, survived_fork};
 
 /// On a cache line of its own.
 #[repr(align(128))]
@@ -84,7 +86,7 @@ unsafe impl Exclusion for ForkLock {
 #[cfg(all(segpool_fork, not(miri)))]
 mod fork {
     use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-    use core::sync::atomic::{AtomicBool, AtomicI32};
+    use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
     use lock_api::RawMutex;
 
@@ -96,6 +98,22 @@ mod fork {
     static FORKER: Holder = Holder::nobody();
     /// The process in which it took them.
     static PARENT: AtomicI32 = AtomicI32::new(0);
+
+    /// How many forks have led to this process, and the thread that made the last.
+    static FORKS: AtomicUsize = AtomicUsize::new(0);
+    static SURVIVOR: Holder = Holder::nobody();
+
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn forks() -> usize {
+        FORKS.load(Relaxed)
+    }
+
+    /// Whether a thread from before the last fork lives on in this process.
+    #[cfg(feature = "std")]
+    pub(crate) fn survived_fork(thread: &Holder) -> bool {
+        thread.is_same_as(&SURVIVOR)
+    }
 
     fn this_process() -> libc::pid_t {
         // SAFETY: it has no preconditions.
@@ -147,6 +165,8 @@ mod fork {
     extern "C" fn in_child() {
         #[cfg(segpool_shards)]
         crate::shared::shards::lose_other_threads();
+        FORKS.fetch_add(1, Relaxed);
+        SURVIVOR.set_to_this_thread();
         after();
     }
 
@@ -170,6 +190,16 @@ mod fork {
     #[cfg(segpool_shards)]
     pub(crate) fn is_alone_after_fork() -> bool {
         false
+    }
+
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    pub(crate) fn forks() -> usize {
+        0
+    }
+
+    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
+    pub(crate) fn survived_fork(_: &crate::shared::Holder) -> bool {
+        true
     }
 
     pub(super) fn install_handlers() {}

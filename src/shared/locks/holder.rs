@@ -47,6 +47,11 @@ mod platform {
         pub(crate) fn is_this_thread(&self) -> bool {
             self.0.load(Relaxed) == this_thread()
         }
+
+        #[cfg(all(feature = "std", segpool_fork, not(miri)))]
+        pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+            self.0.load(Relaxed) == other.0.load(Relaxed)
+        }
     }
 }
 

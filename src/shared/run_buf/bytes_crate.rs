@@ -5,6 +5,9 @@ use bytes::{Buf, BufMut, Bytes};
 
 use crate::{RunBuf, SingletonRef};
 
+/// In a `Budget`, `copy_to_bytes` is a [`split_to`](RunBuf::split_to), so its bytes stay in the budget, and it panics
+/// if that has no room. To decode a frame with no more room, make it `Bytes` first: their pieces share its run.
+/// `Bytes` cannot hold on to a `SingletonPool` that may be borrowed, so there they are a copy on the heap.
 impl<P: SingletonRef> Buf for RunBuf<P> {
     #[inline]
     fn remaining(&self) -> usize {
@@ -20,12 +23,25 @@ impl<P: SingletonRef> Buf for RunBuf<P> {
     fn advance(&mut self, count: usize) {
         Self::advance(self, count);
     }
+
+    #[track_caller]
+    fn copy_to_bytes(&mut self, len: usize) -> Bytes {
+        let Some(owner) = self.pool().owner() else {
+            let copy: Bytes = Bytes::copy_from_slice(&self[..len]);
+            self.advance(len);
+            return copy;
+        };
+        let mut front: Self = self.split_to(len);
+        // SAFETY: an owner leads to the same source.
+        let run = unsafe { front.run.hand_over(owner) };
+        let len: usize = core::mem::take(&mut front.len);
+        Bytes::from_owner(RunBuf { run, len })
+    }
 }
 
 /// It grows as it is written to, and panics if the pool is out of memory: an empty `chunk_mut` would read
 /// as the end of a stream. After a [`try_reserve`](RunBuf::try_reserve), that many bytes can be written
-/// without one. So to get an error from a socket's `read_buf`, call `try_reserve(n)?` before each read,
-/// with an `n` of at least 1 that the limit has room for.
+/// without one. In place of tokio's `read_buf`, use `read_from_async`, of the `tokio` feature.
 // SAFETY: `chunk_mut` is the spare capacity, never empty, and `advance_mut` moves through it.
 unsafe impl<P: SingletonRef> BufMut for RunBuf<P> {
     #[inline]

@@ -10,6 +10,7 @@ use core::{fmt, slice};
 use std::io;
 
 use crate::error::or_panic;
+use crate::support::Room;
 use crate::{RunBuf, SingletonRef};
 
 impl<P: SingletonRef> Deref for RunBuf<P> {
@@ -52,7 +53,7 @@ impl<P: SingletonRef> BorrowMut<[u8]> for RunBuf<P> {
     }
 }
 
-impl<P: SingletonRef + Clone> Clone for RunBuf<P> {
+impl<P: SingletonRef> Clone for RunBuf<P> {
     #[track_caller]
     fn clone(&self) -> Self {
         or_panic(self.try_clone())
@@ -117,7 +118,7 @@ impl<P: SingletonRef> Extend<u8> for RunBuf<P> {
             self.reserve(bytes.size_hint().0.saturating_add(1));
             self.push(byte);
             // With the length in a local and no growing, this loop can be vectorised.
-            let (start, capacity): (*mut u8, usize) = (self.as_mut_ptr(), self.capacity());
+            let (start, capacity): (*mut u8, usize) = (self.run.start().as_ptr(), self.capacity());
             let len: Cell<usize> = Cell::new(self.len);
             scopeguard::defer!(self.len = len.get());
             while len.get() < capacity {
@@ -151,6 +152,15 @@ impl<'a, P: SingletonRef> IntoIterator for &'a mut RunBuf<P> {
 
     fn into_iter(self) -> slice::IterMut<'a, u8> {
         self.iter_mut()
+    }
+}
+
+/// A write appends all of its text, or none and fails. If `io::Write` is in scope too, `write!` cannot choose between
+/// the two: call `fmt::Write::write_fmt` or `io::Write::write_fmt`.
+impl<P: SingletonRef> fmt::Write for RunBuf<P> {
+    #[inline]
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        (self.try_extend_from_slice(text.as_bytes())).map_err(|_| fmt::Error)
     }
 }
 

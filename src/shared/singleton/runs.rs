@@ -123,4 +123,9 @@ unsafe impl<A: UserAllocator, L: Lock> RunSource for SingletonPool<A, L> {
     unsafe fn split(&self, run: Lent, at: usize, _: bool) -> Option<[Lent; 2]> {
         Some([lent(run.first, at), lent(run.at(at), run.bytes - at)])
     }
+
+    /// Each block ends in its trailer, so runs that touch are of one block.
+    fn join(&self, front: Lent, back: Lent) -> Option<Lent> {
+        Some(lent(front.first, front.bytes + back.bytes))
+    }
 }

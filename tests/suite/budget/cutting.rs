@@ -71,8 +71,82 @@ fn a_steady_queue_leaves_room_for_others() {
             queue.advance(500);
             queue.extend_from_slice(&[1; 500]);
         }
-        assert!(budget.available() > (MIB - length) / 8, "{budget:?}");
+        assert!(budget.available() > (MIB - length) / 12, "{budget:?}");
     }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too long")]
+fn a_queue_moves_each_byte_as_often_as_the_docs_say() {
+    for (percent, most) in [(25, 1.1), (50, 1.4), (75, 4.5), (90, 11.0), (97, 45.0)] {
+        let budget = Budget::new(MIB);
+        let (mut queue, mut moved) = (numbered(MIB / 100 * percent, &budget), 0);
+        for step in 0..24_000 {
+            let (start, len) = (queue.as_ptr(), queue.len());
+            queue.extend_from_slice(&[1; 500]);
+            moved += len * usize::from(step >= 4000 && queue.as_ptr() != start);
+            queue.advance(500);
+        }
+        assert!(moved as f64 / 1e7 < most, "{moved} at {percent}%");
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too long")]
+fn growing_by_exact_steps_beside_others_is_linear_at_scale() {
+    let (budget, length) = (Budget::new(usize::MAX), 8 * MIB);
+    let mut buffers = [(); 4].map(|()| RunBuf::new_in(&budget));
+    let (mut others, mut moved) = (Vec::new(), 0);
+    for step in 0..length / 512 {
+        for buffer in &mut buffers {
+            let start = buffer.as_ptr();
+            buffer.reserve_exact(512);
+            moved += buffer.len() * usize::from(buffer.as_ptr() != start);
+            buffer.extend_from_slice(&[1; 512]);
+        }
+        others.extend((step % 16 == 0).then(|| RunBuf::with_capacity_in(40_000, &budget)));
+    }
+    assert!(moved < 16 * 4 * length, "{moved}");
+}
+
+#[test]
+fn a_header_is_cut_from_a_frame_that_has_paid_for_it() {
+    for length in [5, 64, 65, 1000, 4096, 5000, 40_000] {
+        for header in [1, 4, 64].map(|header: usize| header.min(length)) {
+            let budget = Budget::new(MIB);
+            let mut frame = budget.reserve(length + 64).unwrap().into_buf().unwrap();
+            frame.extend((0..length).map(|index| (index % 251) as u8));
+            let paid = budget.used();
+            budget.set_limit(0);
+            let front = frame.try_split_to(header).unwrap();
+            assert_eq!((front.len(), frame.len()), (header, length - header));
+            assert!(is_numbered(&front, 0) && is_numbered(&frame, header) && budget.used() <= paid);
+        }
+    }
+}
+
+#[test]
+fn a_cut_is_undone_in_a_full_budget_and_a_refused_join_loses_nothing() {
+    let budget = Budget::new(16 << 12);
+    let mut front = numbered(16 << 12, &budget);
+    let (start, mut middle) = (front.as_ptr(), front.split_off(4096));
+    let back = middle.split_off(4096);
+    let back = front.try_unsplit(back).unwrap_err().into_inner();
+    front.unsplit(middle);
+    front.unsplit(back);
+    assert!(front.as_ptr() == start && front.len() == 16 << 12 && is_numbered(&front, 0));
+}
+
+#[test]
+fn neighbours_of_different_budgets_are_joined_by_a_copy() {
+    let root = Budget::new(MIB);
+    let (ours, theirs) = (root.child(MIB), root.child(MIB));
+    let mut front = RunBuf::new_in(ours.clone());
+    front.resize(16 << 12, 1);
+    let mut back = front.split_off(8 << 12);
+    back.move_to(&theirs).unwrap();
+    front.unsplit(back);
+    assert_eq!((ours.used(), theirs.used()), (front.capacity(), 0));
 }
 
 #[test]

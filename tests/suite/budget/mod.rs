@@ -2,7 +2,12 @@
 
 mod counting;
 mod cutting;
+#[cfg(feature = "tokio")]
+mod frames;
 mod model;
+mod pressure;
+mod report;
+mod reservations;
 #[cfg(all(any(target_os = "linux", windows), not(miri)))]
 mod resident;
 mod waiting;
@@ -25,33 +30,46 @@ impl Wake for Wakes {
     }
 }
 
-/// A `prepay_async` that is polled by hand.
-struct Waiter {
-    future: Pin<Box<dyn Future<Output = Result<Budget, OutOfMemory>> + Send>>,
+/// A future that is polled by hand.
+struct Polled<T> {
+    future: Pin<Box<dyn Future<Output = T> + Send>>,
     wakes: Arc<Wakes>,
 }
 
+type Waiter<T = Budget> = Polled<Result<T, OutOfMemory>>;
+
 impl Waiter {
     fn new(budget: &Budget, bytes: usize) -> Self {
+        Self::of(budget.prepay_async(bytes))
+    }
+
+    #[track_caller]
+    fn pending(budget: &Budget, bytes: usize) -> Self {
+        Self::new(budget, bytes).waiting()
+    }
+}
+
+impl<T> Polled<T> {
+    fn of(future: impl Future<Output = T> + Send + 'static) -> Self {
         Self {
-            future: Box::pin(budget.prepay_async(bytes)),
+            future: Box::pin(future),
             wakes: Arc::default(),
         }
     }
 
-    /// One that has been polled, and has to wait.
+    /// Polls it, and it has to wait.
     #[track_caller]
-    fn pending(budget: &Budget, bytes: usize) -> Self {
-        let mut waiter = Self::new(budget, bytes);
-        assert!(waiter.poll().is_pending());
-        waiter
+    fn waiting(mut self) -> Self {
+        assert!(self.poll().is_pending());
+        self
     }
 
-    fn poll(&mut self) -> Poll<Result<Budget, OutOfMemory>> {
+    fn poll(&mut self) -> Poll<T> {
+        self.wakes.0.store(0, SeqCst);
         self.poll_with(&Waker::from(self.wakes.clone()))
     }
 
-    fn poll_with(&mut self, waker: &Waker) -> Poll<Result<Budget, OutOfMemory>> {
+    fn poll_with(&mut self, waker: &Waker) -> Poll<T> {
         self.future.as_mut().poll(&mut Context::from_waker(waker))
     }
 
@@ -61,7 +79,7 @@ impl Waiter {
 
     /// Its outcome, for which it must have been woken.
     #[track_caller]
-    fn finish(mut self) -> Result<Budget, OutOfMemory> {
+    fn finish(mut self) -> T {
         assert!(self.is_woken());
         let Poll::Ready(outcome) = self.poll() else {
             panic!("it still waits")

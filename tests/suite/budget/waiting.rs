@@ -1,20 +1,23 @@
-//! Who is served when, of those who wait to prepay.
+//! Who is served when, of those who wait for memory.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 use std::task::{Poll, Wake, Waker};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use segpool::{Budget, RunBuf};
 
-use super::Waiter;
-use crate::support::{panic_text, scaled};
+use super::{MIB, Waiter};
+use crate::support::scaled;
 
 #[test]
-fn a_large_waiter_is_not_starved_but_may_be_overtaken_by_a_call_that_does_not_wait() {
+fn nobody_overtakes_a_large_waiter() {
     let budget = Budget::new(640);
     let held = RunBuf::with_capacity_in(320, &budget);
     let (large, small) = (Waiter::pending(&budget, 640), Waiter::pending(&budget, 64));
-    drop(budget.prepay(64).unwrap());
+    let refusal = budget.child(64).prepay(64).unwrap_err();
+    assert!(refusal.to_string().ends_with("others are waiting") && budget.available() == 0);
     assert!(!large.is_woken() && !small.is_woken());
     drop(held);
     assert!(!small.is_woken());
@@ -71,27 +74,160 @@ fn what_can_never_fit_fails_at_once_or_when_the_limit_is_lowered() {
 }
 
 #[test]
+fn a_waiter_is_served_once_its_share_has_been_freed_whatever_others_ask_for() {
+    let budget = Budget::new(100 * 64);
+    let small = || RunBuf::try_with_capacity_in(64, &budget).ok();
+    let mut buffers = VecDeque::from_iter(std::iter::from_fn(small));
+    let waiter = Waiter::pending(&budget, 50 * 64);
+    for _ in 0..50 {
+        assert!(!waiter.is_woken());
+        buffers.pop_front();
+        buffers.extend(small());
+    }
+    assert!(waiter.finish().is_ok());
+}
+
+#[test]
+fn what_was_paid_for_before_is_unaffected_by_a_waiter() {
+    let root = Budget::new(640);
+    let (request, mut paid) = (root.prepay(128).unwrap(), root.reserve(130).unwrap());
+    let _waiter = Waiter::pending(&root, 640);
+    assert!(RunBuf::try_with_capacity_in(128, &request).is_ok() && root.reserve(0).is_ok());
+    assert!(paid.try_grow(62).is_ok() && paid.try_grow(1).is_err());
+    assert!(paid.try_split(64).unwrap().into_buf().is_ok());
+    assert_eq!(paid.into_budget().available(), 128);
+}
+
+#[test]
+fn one_that_waits_for_the_parent_is_in_no_figure_of_its_own_budget() {
+    let root = Budget::new(640);
+    let (child, held) = (root.child(640), root.reserve(640).unwrap());
+    let waiter = Waiter::pending(&child, 256);
+    child.reset_peak();
+    assert_eq!((child.used(), child.peak(), root.used()), (0, 0, 640));
+    drop(held);
+    assert_eq!((child.used(), child.peak(), root.used()), (256, 256, 256));
+    drop(waiter);
+}
+
+#[test]
+fn one_that_no_longer_fits_its_own_budget_lets_a_sibling_by() {
+    let root = Budget::new(640);
+    let (crowded, other) = (root.child(384), root.child(640));
+    let (mut own, _held) = (crowded.reserve(128).unwrap(), root.reserve(320).unwrap());
+    let (first, second) = (Waiter::pending(&crowded, 256), Waiter::pending(&other, 64));
+    own.overdraw(64);
+    assert!(!first.is_woken() && second.finish().is_ok());
+    drop(own);
+    assert!(first.finish().is_ok());
+}
+
+#[test]
+fn a_wait_that_times_out_names_its_obstacle_and_leaves_no_trace() {
+    let root = Budget::new(640);
+    let (child, _held) = (root.child(1024), root.reserve(512).unwrap());
+    let (start, patience) = (Instant::now(), Duration::from_millis(20));
+    let refusal = child.reserve_timeout(200, patience).unwrap_err();
+    assert!(start.elapsed() >= patience);
+    let text = "the budget is out of memory: 256 bytes requested, 512 in use, limit 640";
+    assert_eq!((&*refusal.to_string(), root.report().refusals), (text, 1));
+    assert_eq!((child.available(), child.peak()), (128, 0));
+    assert!(child.reserve_timeout(128, Duration::ZERO).is_ok());
+}
+
+#[test]
+fn waiters_may_want_more_between_them_than_a_usize_holds() {
+    let (budget, half) = (Budget::new(usize::MAX), usize::MAX / 2 + 1);
+    let mut held = budget.prepay(half).unwrap();
+    let waiters = [(); 5].map(|()| Waiter::pending(&budget, half));
+    assert_eq!(budget.shortfall(), usize::MAX);
+    for waiter in waiters {
+        drop(held);
+        held = waiter.finish().unwrap();
+    }
+    assert_eq!(budget.shortfall(), 0);
+}
+
+/// A waker that runs `F`.
+struct Runs<F>(F);
+
+impl<F: Fn() + Send + Sync> Wake for Runs<F> {
+    fn wake(self: Arc<Self>) {
+        self.0();
+    }
+}
+
+fn waker(action: impl Fn() + Send + Sync + 'static) -> Waker {
+    Waker::from(Arc::new(Runs(action)))
+}
+
+#[test]
+#[cfg(panic = "unwind")]
 fn wakers_may_call_the_budget_or_panic() {
-    struct Meddling(Budget);
-    impl Wake for Meddling {
-        fn wake(self: Arc<Self>) {
-            drop(Waiter::pending(&self.0, 640));
-            panic!("a waker");
+    struct Grenade;
+    impl Drop for Grenade {
+        fn drop(&mut self) {
+            std::panic::resume_unwind(Box::new(()));
         }
     }
     let budget = Budget::new(640);
-    let held = RunBuf::with_capacity_in(640, &budget);
-    let (mut first, second) = (Waiter::pending(&budget, 64), Waiter::pending(&budget, 64));
-    assert!(
-        first
-            .poll_with(&Waker::from(Arc::new(Meddling(budget.clone()))))
-            .is_pending()
-    );
-    assert_eq!(panic_text(|| drop(held)), "a waker");
-    assert!(
-        !first.is_woken() && matches!(first.poll(), Poll::Ready(Ok(_))) && second.finish().is_ok()
-    );
+    let held = budget.prepay(640).unwrap();
+    let mut waiters = [(); 4].map(|()| Waiter::pending(&budget, 64));
+    for waiter in &mut waiters[..3] {
+        let budget = budget.clone();
+        let meddling = waker(move || {
+            drop(Waiter::pending(&budget, 640));
+            std::panic::resume_unwind(Box::new(Grenade));
+        });
+        assert!(waiter.poll_with(&meddling).is_pending());
+    }
+    // An allocator must not unwind, not even as it is dropped.
+    drop(held);
+    assert!(waiters[3].is_woken());
+    assert!((waiters.iter_mut()).all(|waiter| matches!(waiter.poll(), Poll::Ready(Ok(_)))));
     assert_eq!(budget.used(), 0);
+}
+
+#[test]
+fn wakers_that_drop_what_was_granted_do_not_nest() {
+    for trees in [1, 2] {
+        // The waiters take turns between the trees, and each waker drops the oldest thing that was granted.
+        let budgets = Vec::from_iter((0..trees).map(|_| Budget::new(64)));
+        let queue = Arc::new(Mutex::new(VecDeque::<Box<dyn Send>>::new()));
+        let drop_oldest = {
+            let queue = queue.clone();
+            waker(move || drop(queue.lock().map(|mut queue| queue.pop_front()).unwrap()))
+        };
+        for budget in &budgets {
+            (queue.lock().unwrap()).push_back(Box::new(budget.reserve(64)));
+        }
+        for budget in budgets.iter().cycle().take(scaled(50_000)) {
+            let mut waiter = Waiter::new(budget, 64);
+            assert!(waiter.poll_with(&drop_oldest).is_pending());
+            queue.lock().unwrap().push_back(Box::new(waiter));
+        }
+        drop_oldest.wake();
+        assert!(queue.lock().unwrap().len() < trees);
+    }
+}
+
+#[test]
+fn lowering_limits_over_many_waiters_is_linear_at_scale() {
+    for one_by_one in [false, true] {
+        let root = Budget::new(MIB);
+        let _held = root.reserve(MIB).unwrap();
+        let children = Vec::from_iter((0..scaled(100_000)).map(|_| root.child(MIB)));
+        let waiters = children
+            .iter()
+            .chain(&children)
+            .map(|child| Waiter::pending(child, 128));
+        let waiters = Vec::from_iter(waiters);
+        match one_by_one {
+            true => children.iter().rev().for_each(|child| child.set_limit(64)),
+            false => (64..100_000).rev().for_each(|limit| root.set_limit(limit)),
+        }
+        assert!(waiters.into_iter().all(|waiter| waiter.finish().is_err()));
+    }
 }
 
 #[test]

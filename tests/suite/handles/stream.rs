@@ -16,6 +16,18 @@ struct Setting {
     may_move: bool,
 }
 
+/// It looks at all its room, so that a sanitizer sees any that was never written. No buffer here holds a `POISON`.
+struct Inspecting<'a>(&'a [u8]);
+
+const POISON: u8 = 255;
+
+impl Read for Inspecting<'_> {
+    fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
+        assert!(!room.contains(&POISON));
+        self.0.read(room)
+    }
+}
+
 /// Runs `program` on buffers in `pool`, of which `used` is in use.
 fn holds_in<P: SingletonRef + Clone>(
     pool: P,
@@ -46,13 +58,13 @@ fn holds_in<P: SingletonRef + Clone>(
         let (len, start, before) = (model.len(), buffer.as_ptr(), used());
         let at = number % (len + 1);
         let at_boundary = at == 0 || (buffer.capacity() - at) % chunk == 0;
-        match call % 10 {
+        match call % 13 {
             0 => model.extend(
                 buffer
                     .try_extend_from_slice(bytes)
                     .map_or(&[][..], |()| bytes),
             ),
-            1 | 2 => match buffer.read_from(&mut &bytes[..], 500 * scale) {
+            1 | 2 => match buffer.read_from(&mut Inspecting(bytes), 500 * scale) {
                 Ok(count) => model.extend(&bytes[..count]),
                 Err(error) => {
                     assert!(error.kind() == ErrorKind::OutOfMemory && buffer.capacity() == len)
@@ -91,6 +103,23 @@ fn holds_in<P: SingletonRef + Clone>(
             8 => {
                 buffer.truncate(at);
                 model.truncate(at);
+                // It stands for bytes that are not initialised.
+                (buffer.spare_capacity_mut()).fill(std::mem::MaybeUninit::new(POISON));
+            }
+            9 => {
+                let range = at / 2..at;
+                let extended = buffer.try_extend_from_within(range.clone());
+                extended
+                    .into_iter()
+                    .for_each(|()| model.extend_from_within(range.clone()));
+            }
+            // The last is often what was cut from this one.
+            10 | 11 if which + 1 < pairs.len() => {
+                let ((other, bytes), (buffer, model)) = (pairs.pop().unwrap(), &mut pairs[which]);
+                match buffer.try_unsplit(other) {
+                    Ok(()) => model.extend(bytes),
+                    Err(refusal) => pairs.push((refusal.into_inner(), bytes)),
+                }
             }
             _ => drop(pairs.swap_remove(which)),
         }
@@ -168,6 +197,41 @@ fn a_queue_reuses_the_room_that_it_has_consumed() {
 }
 
 #[test]
+fn short_reads_zero_each_byte_once() {
+    /// Counts the zeroes in its room, and leaves none.
+    struct Trickle(usize);
+    impl Read for Trickle {
+        fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
+            self.0 += room.iter().filter(|&&byte| byte == 0).count();
+            room.fill(1);
+            Ok(7)
+        }
+    }
+    for frame in [50, usize::MAX] {
+        let budget = Budget::new(1 << 20);
+        let (mut input, mut socket) = (RunBuf::new_in(&budget), Trickle(0));
+        for _ in 0..scaled(3000) {
+            input.read_from(&mut socket, 1000).unwrap();
+            input.push(1);
+            drop((input.len() >= frame).then(|| input.split_to(frame)));
+        }
+        assert!((1000..=budget.peak()).contains(&socket.0), "{}", socket.0);
+    }
+}
+
+#[test]
+fn text_is_written_whole_or_refused() {
+    use std::fmt::Write;
+    let budget = Budget::new(64);
+    let mut text = RunBuf::new_in(&budget);
+    write!(text, "{}é", 12).unwrap();
+    assert!(text.write_str(&"x".repeat(61)).is_err());
+    assert!(panics(|| text.extend_from_within(2..5)));
+    text.extend_from_within(..=1);
+    assert_eq!(text, "12é12".as_bytes());
+}
+
+#[test]
 fn bad_counts_and_bad_readers_lose_nothing() {
     struct Reader(io::Result<usize>);
     impl Read for Reader {
@@ -206,4 +270,25 @@ fn it_is_a_buf() {
     assert!((0..90).all(|number| buffer.get_u32() == number));
     buffer.shrink_to_fit();
     assert_eq!((buffer.remaining(), budget.used()), (40, 128));
+}
+
+#[test]
+#[cfg(feature = "bytes")]
+fn what_is_copied_to_bytes_stays_in_the_budget() {
+    use bytes::Buf;
+
+    let budget = Budget::new(64 << 10);
+    let (mut input, mut kept) = (RunBuf::new_in(&budget), Vec::new());
+    while kept.len() < 100 && input.try_resize(1000, kept.len() as u8).is_ok() {
+        kept.push(input.copy_to_bytes(1000));
+    }
+    drop(input);
+    assert_eq!((kept.len(), budget.used()), (64, 64 << 10));
+    assert!((kept.into_iter().zip(0..)).all(|(bytes, number)| bytes[..] == [number; 1000]));
+    assert_eq!(budget.used(), 0);
+
+    let pool = SingletonPool::new(64);
+    let mut input = RunBuf::new_in(&pool);
+    input.extend(b"abc");
+    assert!(panics(|| input.copy_to_bytes(4)) && input.copy_to_bytes(2) == "ab" && input == b"c");
 }

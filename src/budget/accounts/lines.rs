@@ -1,0 +1,438 @@
+//! Who waits where, and whose turn it is.
+//!
+//! Each account has a line. A waiter joins that of its own account. When it is first there and its bytes fit, they
+//! are *promised* to it there, and it moves on to the parent's line. At the top of its chain it is served, and the
+//! promises become a charge. So a waiter that its own account holds back is in nobody else's way.
+//!
+//! ```text
+//!                  root: 1,000 of 1,000 used     line: A (600), C (100)
+//!                 /                         \
+//!   left: limit 800, 600 promised to A       right: limit 800, 100 promised to C
+//!         line: B (600)
+//! ```
+//!
+//! Here the root is 700 short, and `left` 400. Whoever frees 600 at the root serves A, and C is next.
+
+use core::alloc::Layout;
+use core::cell::Cell;
+use core::ptr::{self, NonNull};
+use std::boxed::Box;
+
+use intrusive_collections::Bound::Included;
+use intrusive_collections::{KeyAdapter, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter};
+
+use super::super::sync::{Holder, OutOfMemory, survived_fork};
+use super::Account;
+use super::family::AccountRef;
+use super::waking::Sleeper;
+
+/// Names a waiter. Lower tickets are served first.
+pub(super) type Ticket = u64;
+
+/// What the waiters ask of one account.
+#[derive(Default)]
+pub(super) struct Demand {
+    /// Those in its line, and those that it has promised bytes.
+    pub(super) waiters: usize,
+    /// What those in its line want between them.
+    pub(super) queued: u128,
+    /// No request of its own or a descendant's waiters is larger.
+    largest: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Line {
+    /// Those that have an outcome, and are to be woken.
+    Due,
+    /// Those that want bytes of the account at this address.
+    ForRoom(usize),
+    /// Those that want to know when the account at this address falls short.
+    ForPressure(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Served,
+    Refused(OutOfMemory),
+    /// It has nothing, and should start afresh.
+    LookAgain,
+}
+
+pub(super) struct Waiter<M> {
+    by_place: RBTreeLink,
+    by_account: RBTreeLink,
+    account: AccountRef<M>,
+    /// Or `None` if it waits for pressure.
+    bytes: Option<usize>,
+    ticket: Ticket,
+    line: Cell<Option<Line>>,
+    /// How many accounts of its chain have promised it the bytes. It is in the line of the next.
+    promises: Cell<usize>,
+    outcome: Cell<Option<Outcome>>,
+    sleeper: Cell<Option<Sleeper>>,
+    /// The thread that last asked for its outcome.
+    asker: Holder,
+}
+
+impl<M> Waiter<M> {
+    /// `None` if the heap refuses.
+    pub(super) fn boxed(account: &AccountRef<M>, bytes: Option<usize>) -> Option<Box<Self>> {
+        // SAFETY: the size is not 0.
+        let place: NonNull<Self> =
+            NonNull::new(unsafe { std::alloc::alloc(Layout::new::<Self>()) })?.cast();
+        let waiter: Self = Self {
+            by_place: RBTreeLink::new(),
+            by_account: RBTreeLink::new(),
+            account: account.clone(),
+            bytes,
+            ticket: 0,
+            line: Cell::new(None),
+            promises: Cell::new(0),
+            outcome: Cell::new(None),
+            sleeper: Cell::new(None),
+            asker: Holder::nobody(),
+        };
+        // SAFETY: it has just been allocated for one.
+        unsafe { place.write(waiter) };
+        // SAFETY: it is the global allocator's, with a box's layout, and initialised.
+        Some(unsafe { Box::from_raw(place.as_ptr()) })
+    }
+
+    pub(super) fn outcome(&self) -> Option<Outcome> {
+        self.outcome.get()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes.unwrap_or(0)
+    }
+
+    fn promisers(&self) -> impl Iterator<Item = &Account<M>> {
+        self.account.chain().take(self.promises.get())
+    }
+
+    /// The account in whose line it stands.
+    fn obstacle(&self) -> &Account<M> {
+        (self.account.chain().nth(self.promises.get())).unwrap_or(&self.account)
+    }
+
+    /// Whether a promise can no longer be kept, since a limit was lowered or overdrawn.
+    fn is_let_down(&self) -> bool {
+        (self.promisers())
+            .any(|account| self.bytes() > account.limit().saturating_sub(account.used()))
+    }
+}
+
+fn address<M>(account: &Account<M>) -> usize {
+    ptr::from_ref(account).addr()
+}
+
+type WaiterRef<M> = UnsafeRef<Waiter<M>>;
+
+intrusive_adapter!(ByPlace<M> = WaiterRef<M>: Waiter<M> { by_place => RBTreeLink });
+intrusive_adapter!(ByAccount<M> = WaiterRef<M>: Waiter<M> { by_account => RBTreeLink });
+
+impl<M> KeyAdapter<'_> for ByPlace<M> {
+    type Key = (Option<Line>, Ticket);
+
+    fn get_key(&self, waiter: &Waiter<M>) -> Self::Key {
+        (waiter.line.get(), waiter.ticket)
+    }
+}
+
+impl<M> KeyAdapter<'_> for ByAccount<M> {
+    type Key = (usize, Ticket);
+
+    fn get_key(&self, waiter: &Waiter<M>) -> Self::Key {
+        (address(&waiter.account), waiter.ticket)
+    }
+}
+
+/// All the lines of a tree. The waiters hold their own links, so nothing here allocates.
+pub(super) struct Lines<M> {
+    /// Invariant: it owns these waiters, which were boxed. Other references to them are in `places`, or last no longer
+    /// than one call on `Lines`.
+    waiters: RBTree<ByAccount<M>>,
+    /// Invariant: it has exactly the waiters whose `line` is set.
+    places: RBTree<ByPlace<M>>,
+    next_ticket: Ticket,
+    /// Whether the holder of the lock has made a waiter `Due`.
+    pub(super) has_due: bool,
+    /// How many calls are waking those who are.
+    pub(super) wakers_at_work: usize,
+}
+
+// SAFETY: by the invariant on `waiters`, their cells are reached only through the `Lines`.
+unsafe impl<M: Send + Sync> Send for Lines<M> {}
+
+impl<M> Default for Lines<M> {
+    fn default() -> Self {
+        Self {
+            waiters: RBTree::new(ByAccount::new()),
+            places: RBTree::new(ByPlace::new()),
+            next_ticket: 0,
+            has_due: false,
+            wakers_at_work: 0,
+        }
+    }
+}
+
+impl<M> Lines<M> {
+    fn first(&self, line: Line) -> Option<WaiterRef<M>> {
+        let first = self.places.lower_bound(Included(&(Some(line), 0)));
+        (first.clone_pointer()).filter(|first| first.line.get() == Some(line))
+    }
+
+    fn find(&self, account: &Account<M>, ticket: Ticket) -> WaiterRef<M> {
+        let found = self.waiters.find(&(address(account), ticket));
+        found
+            .clone_pointer()
+            .expect("a ticket is used until it ends")
+    }
+
+    /// Takes a waiter out of its line, if it is in one, and puts it in another.
+    fn place(&mut self, waiter: &WaiterRef<M>, line: Option<Line>) {
+        if waiter.line.get().is_some() {
+            // SAFETY: the invariant on `places`.
+            unsafe { self.places.cursor_mut_from_ptr(&**waiter) }.remove();
+        }
+        waiter.line.set(line);
+        if line.is_some() {
+            self.places.insert(waiter.clone());
+        }
+    }
+
+    fn join(&mut self, waiter: &WaiterRef<M>, account: &Account<M>) {
+        let mut demand = account.demand.lock();
+        demand.waiters += 1;
+        demand.queued += waiter.bytes() as u128;
+        account.counter.set_awaited(true);
+        self.place(waiter, Some(Line::ForRoom(address(account))));
+    }
+
+    /// Takes a waiter off the books of the account in whose line it stands, but for a promise if it `has_one`.
+    fn pass(waiter: &Waiter<M>, account: &Account<M>, has_one: bool) {
+        let mut demand = account.demand.lock();
+        demand.waiters -= usize::from(!has_one);
+        demand.queued -= waiter.bytes() as u128;
+        account.counter.set_awaited(demand.queued > 0);
+    }
+
+    /// Takes a waiter off all the books. Its promises are `kept`, or else their bytes are free again.
+    fn settle(waiter: &Waiter<M>, kept: bool) {
+        if let Some(Line::ForRoom(_)) = waiter.line.get() {
+            Self::pass(waiter, waiter.obstacle(), false);
+        }
+        for account in waiter.promisers() {
+            account.demand.lock().waiters -= 1;
+            if !kept {
+                account.counter.subtract(waiter.bytes());
+            }
+            account.counter.end_promise(waiter.bytes());
+        }
+        waiter.promises.set(0);
+    }
+
+    /// Gives a waiter its outcome. Unless it is `Served`, the caller then serves its account.
+    fn end(&mut self, waiter: &WaiterRef<M>, outcome: Outcome) {
+        Self::settle(waiter, matches!(outcome, Outcome::Served));
+        waiter.outcome.set(Some(outcome));
+        self.has_due = true;
+        self.place(waiter, Some(Line::Due));
+    }
+
+    /// Moves on every waiter that now fits, in the lines of `lowest` and its ancestors, and tells of pressure there.
+    pub(super) fn serve(&mut self, lowest: &Account<M>) {
+        let mut sent_back: Option<WaiterRef<M>> = self.serve_until_let_down(lowest);
+        while let Some(waiter) = sent_back {
+            sent_back = self.serve_until_let_down(&waiter.account);
+        }
+    }
+
+    /// Stops at a waiter that has to go back to its own account's line, since that frees promises lower down.
+    fn serve_until_let_down(&mut self, lowest: &Account<M>) -> Option<WaiterRef<M>> {
+        for account in lowest.lineage() {
+            let line: Line = Line::ForRoom(address(account));
+            while let Some(first) = account
+                .counter
+                .is_awaited()
+                .then(|| self.first(line))
+                .flatten()
+            {
+                if first.is_let_down() {
+                    Self::settle(&first, false);
+                    self.join(&first, &first.account);
+                    return Some(first);
+                }
+                if account.counter.try_add(first.bytes(), true).is_none() {
+                    break;
+                }
+                self.move_on(&first, account);
+            }
+            if Self::shortfall(account) > 0 {
+                while let Some(watcher) = self.first(Line::ForPressure(address(account))) {
+                    self.end(&watcher, Outcome::LookAgain);
+                }
+            }
+        }
+        None
+    }
+
+    /// Follows the addition of a waiter's bytes to the `account` in whose line it was first.
+    fn move_on(&mut self, waiter: &WaiterRef<M>, account: &Account<M>) {
+        let Some(guarantor) = account.guarantor() else {
+            self.end(waiter, Outcome::Served);
+            account.note_reserved(waiter.bytes());
+            let payers = waiter.account.chain();
+            return payers.for_each(|payer| payer.counter.note_peak(payer.counter.count()));
+        };
+        account.counter.promise(waiter.bytes());
+        waiter.promises.set(waiter.promises.get() + 1);
+        // In this order, no call that does not wait gets in between.
+        self.join(waiter, guarantor);
+        Self::pass(waiter, account, true);
+    }
+
+    /// It is called under the lock.
+    pub(super) fn shortfall(account: &Account<M>) -> usize {
+        let wanted: u128 = account.counter.count() as u128 + account.demand.lock().queued;
+        let short: u128 = wanted.saturating_sub(account.counter.ceiling() as u128);
+        usize::try_from(short).unwrap_or(usize::MAX)
+    }
+
+    /// Takes a waiter in. It is refused if some limit in its chain is too low for it whatever is freed.
+    pub(super) fn admit(&mut self, mut waiter: Box<Waiter<M>>) -> Ticket {
+        waiter.ticket = self.next_ticket;
+        self.next_ticket += 1;
+        let waiter: WaiterRef<M> = UnsafeRef::from_box(waiter);
+        self.waiters.insert(waiter.clone());
+        let (account, bytes) = (&*waiter.account, waiter.bytes());
+        let lowest = (account.chain().min_by_key(|payer| payer.limit())).unwrap_or(account);
+        if bytes > lowest.limit() {
+            waiter
+                .outcome
+                .set(Some(Outcome::Refused(lowest.refuse(bytes))));
+        } else if waiter.bytes.is_none() {
+            self.place(&waiter, Some(Line::ForPressure(address(account))));
+        } else {
+            for payer in account.chain() {
+                let largest: &mut usize = &mut payer.demand.lock().largest;
+                *largest = bytes.max(*largest);
+            }
+            self.join(&waiter, account);
+        }
+        self.serve(account);
+        waiter.ticket
+    }
+
+    /// Hands a waiter back if it has its outcome. Otherwise it keeps `sleeper`, and leaves the one before there.
+    pub(super) fn collect(
+        &mut self,
+        account: &Account<M>,
+        ticket: Ticket,
+        sleeper: &mut Option<Sleeper>,
+    ) -> Option<Box<Waiter<M>>> {
+        let waiter: WaiterRef<M> = self.find(account, ticket);
+        if waiter.outcome().is_some() {
+            return Some(self.remove(account, ticket));
+        }
+        *sleeper = waiter.sleeper.replace(sleeper.take());
+        waiter.asker.set_to_this_thread();
+        None
+    }
+
+    /// Hands a waiter back, with or without an outcome. Without one, the caller then serves its account.
+    pub(super) fn remove(&mut self, account: &Account<M>, ticket: Ticket) -> Box<Waiter<M>> {
+        let found = self.waiters.find_mut(&(address(account), ticket)).remove();
+        let waiter: WaiterRef<M> = found.expect("a ticket is used until it ends");
+        Self::settle(&waiter, false);
+        self.place(&waiter, None);
+        // SAFETY: by the invariant on `waiters`, this is now the one reference to a box.
+        unsafe { UnsafeRef::into_box(waiter) }
+    }
+
+    /// Refuses a waiter that has run out of time, unless it has just had its outcome.
+    pub(super) fn expire(&mut self, account: &Account<M>, ticket: Ticket) {
+        let waiter: WaiterRef<M> = self.find(account, ticket);
+        match (waiter.outcome(), waiter.bytes) {
+            (Some(_), _) => {}
+            (None, Some(_)) => self.refuse(&waiter, waiter.obstacle()),
+            // No request has been refused.
+            (None, None) => self.end(&waiter, Outcome::Refused(OutOfMemory::POOL)),
+        }
+        self.serve(account);
+    }
+
+    fn refuse(&mut self, waiter: &WaiterRef<M>, refuser: &Account<M>) {
+        // It is not to be told that it was in its own way.
+        Self::settle(waiter, false);
+        self.place(waiter, None);
+        self.end(waiter, Outcome::Refused(refuser.refuse(waiter.bytes())));
+    }
+
+    /// Calls `visit` with each waiter of the accounts at these addresses.
+    fn each_of(
+        &mut self,
+        accounts: core::ops::RangeInclusive<usize>,
+        mut visit: impl FnMut(&mut Self, &WaiterRef<M>),
+    ) {
+        let mut from: (usize, Ticket) = (*accounts.start(), 0);
+        while let Some(waiter) = self.waiters.lower_bound(Included(&from)).clone_pointer() {
+            from = (address(&waiter.account), waiter.ticket + 1);
+            if !accounts.contains(&from.0) {
+                break;
+            }
+            visit(self, &waiter);
+        }
+    }
+
+    /// Follows a fall of the limit of `account`, which is the first of `family`: refuses those who wait for more,
+    /// and would have to be charged to it. The caller then serves it.
+    pub(super) fn refuse_hopeless<'a>(
+        &mut self,
+        account: &Account<M>,
+        family: impl Iterator<Item = &'a Account<M>>,
+    ) where
+        M: 'a,
+    {
+        let limit: usize = account.limit();
+        if account.demand.lock().largest <= limit {
+            return;
+        }
+        let mut largest: usize = 0;
+        for member in family {
+            self.each_of(address(member)..=address(member), |lines, waiter| {
+                let pays = || member.chain().any(|payer| ptr::eq(payer, account));
+                match waiter.bytes() {
+                    _ if waiter.outcome().is_some() || !pays() => {}
+                    bytes if bytes <= limit => largest = largest.max(bytes),
+                    _ => {
+                        lines.refuse(waiter, account);
+                        lines.serve(member);
+                    }
+                }
+            });
+        }
+        account.demand.lock().largest = largest;
+    }
+
+    /// Takes the next waiter that is `Due` out of that line, and returns whom to wake for it.
+    pub(super) fn next_due(&mut self) -> Option<Option<Sleeper>> {
+        let waiter: WaiterRef<M> = self.first(Line::Due)?;
+        self.place(&waiter, None);
+        Some(waiter.sleeper.take())
+    }
+
+    /// In the child of a `fork`, takes the waiters of the threads that it has lost out of the lines. Their wakers
+    /// are not called, as they may need those threads' locks.
+    pub(super) fn forget_lost_threads(&mut self) {
+        self.each_of(0..=usize::MAX, |lines, waiter| {
+            if !survived_fork(&waiter.asker) {
+                Self::settle(waiter, false);
+                lines.place(waiter, None);
+                (waiter.outcome).set(waiter.outcome().or(Some(Outcome::LookAgain)));
+            }
+        });
+        self.each_of(0..=usize::MAX, |lines, waiter| lines.serve(&waiter.account));
+        self.wakers_at_work = 0;
+    }
+}
