@@ -17,12 +17,12 @@ pub(super) struct OwnedRun<P: SingletonRef> {
     /// Invariant: unless `capacity` is 0, `lent()` is a run of `pool` that is ours, with the provenance of its
     /// block. It ends with `capacity` bytes at `start`.
     start: NonNull<u8>,
+    /// Invariant: the run has so many bytes, and from its first they are initialised. It lets reads zero their room only once.
+    initialised: usize,
     capacity: usize,
     /// The bytes of the run that lie before `start`, and in the lowest 16 bits its `place`. The rest is
     /// enough for bytes that were once written.
     behind: u64,
-    /// Invariant: the run has so many bytes, and from its first they are initialised. It lets reads zero their room only once.
-    initialised: usize,
     pool: P,
 }
 
