@@ -187,7 +187,7 @@ impl Reservation {
 }
 
 impl Drop for Reservation {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.budget.0.unreserve(self.charge());
     }

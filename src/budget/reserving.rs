@@ -58,10 +58,12 @@ impl Budget {
     /// assert_eq!(query.used(), 0);
     /// # Ok::<(), segpool::OutOfMemory>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
+        // Atomic operations are quicker with other work between them.
+        let budget: Self = self.clone();
         self.0.reserve(self.0.charge_for(bytes)?)?;
-        Ok(Reservation::paid(self.clone(), bytes))
+        Ok(Reservation::paid(budget, bytes))
     }
 
     /// Like [`reserve`](Self::reserve), but waits until there is room, on any runtime. If the future is dropped, it
