@@ -93,7 +93,7 @@ impl Budget {
     }
 
     /// A budget inside this one, on the same memory. What it uses, this one uses too. Its limit may be the
-    /// larger; the tightest refuses. It sets nothing aside. O(1): it takes the tree's lock, and about 250 bytes
+    /// larger; the tightest refuses. It sets nothing aside. O(1): it takes the tree's lock, and about 270 bytes
     /// of the heap that no limit counts.
     #[must_use]
     pub fn child(&self, limit: usize) -> Self {

@@ -167,7 +167,7 @@ impl Reservation {
     /// clone and handle have gone, so nobody else can make a request inside it fail. Each buffer in it is rounded up
     /// by itself, so round each before adding them up.
     ///
-    /// Like any [child](Budget::child), it takes about 250 bytes of the heap, which no limit counts. For a single
+    /// Like any [child](Budget::child), it takes about 270 bytes of the heap, which no limit counts. For a single
     /// buffer, use [`into_buf`](Self::into_buf).
     #[must_use]
     pub fn into_budget(self) -> Budget {

@@ -6,7 +6,7 @@ use core::time::Duration;
 use std::thread;
 use std::time::Instant;
 
-use super::accounts::{Sleeper, Wait};
+use super::accounts::{Account, Sleeper, Wait};
 use super::handle::Budget;
 use super::memory::Memory;
 use super::reservation::Reservation;
@@ -14,6 +14,10 @@ use crate::OutOfMemory;
 
 fn poll(wait: &mut Wait<Memory>, context: &Context<'_>) -> Poll<Result<usize, OutOfMemory>> {
     wait.poll(|| Sleeper::Task(context.waker().clone()))
+}
+
+fn whole_chunks(account: &Account<Memory>, shortfall: usize) -> usize {
+    account.rounded(shortfall).unwrap_or(usize::MAX)
 }
 
 /// Sleeps until `wait` has ended, which the `timeout` sees to.
@@ -89,10 +93,7 @@ impl Budget {
         bytes: usize,
         timeout: Duration,
     ) -> Result<Reservation, OutOfMemory> {
-        block_on(
-            Wait::for_room(self.0.clone(), self.0.charge_for(bytes)?),
-            timeout,
-        )?;
+        block_on(Reserving::new(self, bytes).wait?, timeout)?;
         Ok(Reservation::paid(self.clone(), bytes))
     }
 
@@ -156,20 +157,16 @@ impl Budget {
     /// its waiters served. A waiter that a descendant's limit holds back is not counted. O(1), and takes a lock only
     /// while somebody waits here.
     pub fn shortfall(&self) -> usize {
-        self.whole_chunks(self.0.shortfall())
-    }
-
-    fn whole_chunks(&self, shortfall: usize) -> usize {
-        self.0.rounded(shortfall).unwrap_or(usize::MAX)
+        whole_chunks(&self.0, self.0.shortfall())
     }
 
     /// The [`shortfall`](Self::shortfall), as soon as that is not 0. It is ready for as long as the shortfall lasts, so
     /// a task that has nothing left to free should sleep before it asks again. O(depth + log waiters), and one small
     /// allocation if it has to wait.
     pub fn pressure(&self) -> impl Future<Output = usize> + Send + use<> {
-        let (budget, mut wait) = (self.clone(), Wait::for_pressure(self.0.clone()));
+        let mut wait: Wait<Memory> = Wait::new(&self.0, None);
         poll_fn(move |context| match poll(&mut wait, context) {
-            Poll::Ready(Ok(shortfall)) => Poll::Ready(budget.whole_chunks(shortfall)),
+            Poll::Ready(Ok(shortfall)) => Poll::Ready(whole_chunks(wait.account(), shortfall)),
             Poll::Ready(Err(_)) => {
                 // The heap has no room for its place in line, which is no time to stop watching.
                 context.waker().wake_by_ref();
@@ -182,30 +179,29 @@ impl Budget {
     /// Like [`pressure`](Self::pressure), at the same cost, but the thread sleeps. It returns 0 once `timeout` has
     /// passed, or if the heap refuses.
     pub fn pressure_blocking(&self, timeout: Duration) -> usize {
-        self.whole_chunks(block_on(Wait::for_pressure(self.0.clone()), timeout).unwrap_or(0))
+        whole_chunks(
+            &self.0,
+            block_on(Wait::new(&self.0, None), timeout).unwrap_or(0),
+        )
     }
 }
 
 /// A reservation that is being waited for.
 pub(super) struct Reserving {
-    budget: Budget,
+    /// Or the refusal of a size that overflows.
+    wait: Result<Wait<Memory>, OutOfMemory>,
     bytes: usize,
-    /// It is there from the first poll on.
-    wait: Option<Wait<Memory>>,
 }
 
 impl Reserving {
     pub(super) fn new(budget: &Budget, bytes: usize) -> Self {
-        Self {
-            budget: budget.clone(),
-            bytes,
-            wait: None,
-        }
+        let wait = (budget.0.charge_for(bytes)).map(|charge| Wait::new(&budget.0, Some(charge)));
+        Self { wait, bytes }
     }
 
     pub(super) fn poll(&mut self, context: &Context<'_>) -> Poll<Result<Reservation, OutOfMemory>> {
-        let (account, charge) = (&self.budget.0, self.budget.0.charge_for(self.bytes)?);
-        let wait = (self.wait).get_or_insert_with(|| Wait::for_room(account.clone(), charge));
-        poll(wait, context).map_ok(|_| Reservation::paid(self.budget.clone(), self.bytes))
+        let wait: &mut Wait<Memory> = self.wait.as_mut().map_err(|refusal| *refusal)?;
+        poll(wait, context)
+            .map_ok(|_| Reservation::paid(Budget(wait.account().clone()), self.bytes))
     }
 }

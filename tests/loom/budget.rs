@@ -87,15 +87,15 @@ fn finish(mut wait: Wait<()>) -> Result<usize, OutOfMemory> {
 
 /// The bytes end up spent, as the root's first four are.
 fn wait_for(account: &Account, bytes: usize) -> Result<(), OutOfMemory> {
-    finish(Wait::for_room(account.clone(), bytes)).map(|bytes| account.spend_reserved(bytes))
+    finish(Wait::new(account, Some(bytes))).map(|bytes| account.spend_reserved(bytes))
 }
 
 fn pressure(account: &Account) -> usize {
-    finish(Wait::for_pressure(account.clone())).unwrap()
+    finish(Wait::new(account, None)).unwrap()
 }
 
 fn pending(account: &Account, bytes: usize, waker: &Waker) -> Wait<()> {
-    let mut wait = Wait::for_room(account.clone(), bytes);
+    let mut wait = Wait::new(account, Some(bytes));
     assert!(wait.poll(|| Sleeper::Task(waker.clone())).is_pending());
     wait
 }

@@ -13,114 +13,16 @@
 //!
 //! Here the root is 700 short, and `left` 400. Whoever frees 600 at the root serves A, and C is next.
 
-use core::alloc::Layout;
-use core::cell::Cell;
-use core::ptr::{self, NonNull};
+use core::ptr;
 use std::boxed::Box;
 
 use intrusive_collections::Bound::Included;
 use intrusive_collections::{KeyAdapter, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter};
 
-use super::super::sync::{Holder, OutOfMemory, survived_fork};
+use super::super::sync::{OutOfMemory, survived_fork};
 use super::Account;
-use super::family::AccountRef;
+use super::waiter::{Line, Outcome, Ticket, Waiter};
 use super::waking::Sleeper;
-
-/// Names a waiter. Lower tickets are served first.
-pub(super) type Ticket = u64;
-
-/// What the waiters ask of one account.
-#[derive(Default)]
-pub(super) struct Demand {
-    /// Those in its line, and those that it has promised bytes.
-    pub(super) waiters: usize,
-    /// What those in its line want between them.
-    pub(super) queued: u128,
-    /// No request of its own or a descendant's waiters is larger.
-    largest: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Line {
-    /// Those that have an outcome, and are to be woken.
-    Due,
-    /// Those that want bytes of the account at this address.
-    ForRoom(usize),
-    /// Those that want to know when the account at this address falls short.
-    ForPressure(usize),
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Outcome {
-    Served,
-    Refused(OutOfMemory),
-    /// It has nothing, and should start afresh.
-    LookAgain,
-}
-
-pub(super) struct Waiter<M> {
-    by_place: RBTreeLink,
-    by_account: RBTreeLink,
-    account: AccountRef<M>,
-    /// Or `None` if it waits for pressure.
-    bytes: Option<usize>,
-    ticket: Ticket,
-    line: Cell<Option<Line>>,
-    /// How many accounts of its chain have promised it the bytes. It is in the line of the next.
-    promises: Cell<usize>,
-    outcome: Cell<Option<Outcome>>,
-    sleeper: Cell<Option<Sleeper>>,
-    /// The thread that last asked for its outcome.
-    asker: Holder,
-}
-
-impl<M> Waiter<M> {
-    /// `None` if the heap refuses.
-    pub(super) fn boxed(account: &AccountRef<M>, bytes: Option<usize>) -> Option<Box<Self>> {
-        // SAFETY: the size is not 0.
-        let place: NonNull<Self> =
-            NonNull::new(unsafe { std::alloc::alloc(Layout::new::<Self>()) })?.cast();
-        let waiter: Self = Self {
-            by_place: RBTreeLink::new(),
-            by_account: RBTreeLink::new(),
-            account: account.clone(),
-            bytes,
-            ticket: 0,
-            line: Cell::new(None),
-            promises: Cell::new(0),
-            outcome: Cell::new(None),
-            sleeper: Cell::new(None),
-            asker: Holder::nobody(),
-        };
-        // SAFETY: it has just been allocated for one.
-        unsafe { place.write(waiter) };
-        // SAFETY: it is the global allocator's, with a box's layout, and initialised.
-        Some(unsafe { Box::from_raw(place.as_ptr()) })
-    }
-
-    pub(super) fn outcome(&self) -> Option<Outcome> {
-        self.outcome.get()
-    }
-
-    fn bytes(&self) -> usize {
-        self.bytes.unwrap_or(0)
-    }
-
-    fn promisers(&self) -> impl Iterator<Item = &Account<M>> {
-        self.account.chain().take(self.promises.get())
-    }
-
-    /// The account in whose line it stands.
-    fn obstacle(&self) -> &Account<M> {
-        (self.account.chain().nth(self.promises.get())).unwrap_or(&self.account)
-    }
-
-    /// Whether a promise can no longer be kept, since a limit was lowered or overdrawn.
-    fn is_let_down(&self) -> bool {
-        (self.promisers())
-            .any(|account| self.bytes() > account.limit().saturating_sub(account.used()))
-    }
-}
 
 fn address<M>(account: &Account<M>) -> usize {
     ptr::from_ref(account).addr()
@@ -191,9 +93,8 @@ impl<M> Lines<M> {
 
     /// Takes a waiter out of its line, if it is in one, and puts it in another.
     fn place(&mut self, waiter: &WaiterRef<M>, line: Option<Line>) {
-        if waiter.line.get().is_some() {
-            // SAFETY: the invariant on `places`.
-            unsafe { self.places.cursor_mut_from_ptr(&**waiter) }.remove();
+        if let old @ Some(_) = waiter.line.get() {
+            self.places.find_mut(&(old, waiter.ticket)).remove();
         }
         waiter.line.set(line);
         if line.is_some() {
@@ -202,39 +103,13 @@ impl<M> Lines<M> {
     }
 
     fn join(&mut self, waiter: &WaiterRef<M>, account: &Account<M>) {
-        let mut demand = account.demand.lock();
-        demand.waiters += 1;
-        demand.queued += waiter.bytes() as u128;
-        account.counter.set_awaited(true);
+        waiter.arrive(account);
         self.place(waiter, Some(Line::ForRoom(address(account))));
-    }
-
-    /// Takes a waiter off the books of the account in whose line it stands, but for a promise if it `has_one`.
-    fn pass(waiter: &Waiter<M>, account: &Account<M>, has_one: bool) {
-        let mut demand = account.demand.lock();
-        demand.waiters -= usize::from(!has_one);
-        demand.queued -= waiter.bytes() as u128;
-        account.counter.set_awaited(demand.queued > 0);
-    }
-
-    /// Takes a waiter off all the books. Its promises are `kept`, or else their bytes are free again.
-    fn settle(waiter: &Waiter<M>, kept: bool) {
-        if let Some(Line::ForRoom(_)) = waiter.line.get() {
-            Self::pass(waiter, waiter.obstacle(), false);
-        }
-        for account in waiter.promisers() {
-            account.demand.lock().waiters -= 1;
-            if !kept {
-                account.counter.subtract(waiter.bytes());
-            }
-            account.counter.end_promise(waiter.bytes());
-        }
-        waiter.promises.set(0);
     }
 
     /// Gives a waiter its outcome. Unless it is `Served`, the caller then serves its account.
     fn end(&mut self, waiter: &WaiterRef<M>, outcome: Outcome) {
-        Self::settle(waiter, matches!(outcome, Outcome::Served));
+        waiter.settle(matches!(outcome, Outcome::Served));
         waiter.outcome.set(Some(outcome));
         self.has_due = true;
         self.place(waiter, Some(Line::Due));
@@ -251,24 +126,20 @@ impl<M> Lines<M> {
     /// Stops at a waiter that has to go back to its own account's line, since that frees promises lower down.
     fn serve_until_let_down(&mut self, lowest: &Account<M>) -> Option<WaiterRef<M>> {
         for account in lowest.lineage() {
-            let line: Line = Line::ForRoom(address(account));
-            while let Some(first) = account
-                .counter
-                .is_awaited()
-                .then(|| self.first(line))
-                .flatten()
-            {
-                if first.is_let_down() {
-                    Self::settle(&first, false);
+            while let Some(first) = self.first(Line::ForRoom(address(account))) {
+                // Its promises are looked at only where it stops, or climbing would be quadratic.
+                let is_let_down: bool = account.guarantor().is_none() && first.is_let_down();
+                if !is_let_down && account.counter.try_add(first.bytes(), true).is_some() {
+                    self.move_on(&first, account);
+                } else if is_let_down || first.is_let_down() {
+                    first.settle(false);
                     self.join(&first, &first.account);
                     return Some(first);
-                }
-                if account.counter.try_add(first.bytes(), true).is_none() {
+                } else {
                     break;
                 }
-                self.move_on(&first, account);
             }
-            if Self::shortfall(account) > 0 {
+            if account.shortfall_under_lock() > 0 {
                 while let Some(watcher) = self.first(Line::ForPressure(address(account))) {
                     self.end(&watcher, Outcome::LookAgain);
                 }
@@ -289,14 +160,7 @@ impl<M> Lines<M> {
         waiter.promises.set(waiter.promises.get() + 1);
         // In this order, no call that does not wait gets in between.
         self.join(waiter, guarantor);
-        Self::pass(waiter, account, true);
-    }
-
-    /// It is called under the lock.
-    pub(super) fn shortfall(account: &Account<M>) -> usize {
-        let wanted: u128 = account.counter.count() as u128 + account.demand.lock().queued;
-        let short: u128 = wanted.saturating_sub(account.counter.ceiling() as u128);
-        usize::try_from(short).unwrap_or(usize::MAX)
+        waiter.pass(account, true);
     }
 
     /// Takes a waiter in. It is refused if some limit in its chain is too low for it whatever is freed.
@@ -332,7 +196,7 @@ impl<M> Lines<M> {
         sleeper: &mut Option<Sleeper>,
     ) -> Option<Box<Waiter<M>>> {
         let waiter: WaiterRef<M> = self.find(account, ticket);
-        if waiter.outcome().is_some() {
+        if waiter.outcome.get().is_some() {
             return Some(self.remove(account, ticket));
         }
         *sleeper = waiter.sleeper.replace(sleeper.take());
@@ -344,16 +208,16 @@ impl<M> Lines<M> {
     pub(super) fn remove(&mut self, account: &Account<M>, ticket: Ticket) -> Box<Waiter<M>> {
         let found = self.waiters.find_mut(&(address(account), ticket)).remove();
         let waiter: WaiterRef<M> = found.expect("a ticket is used until it ends");
-        Self::settle(&waiter, false);
+        waiter.settle(false);
         self.place(&waiter, None);
-        // SAFETY: by the invariant on `waiters`, this is now the one reference to a box.
+        // SAFETY: by the invariants on `waiters` and `places`, this is now the one reference to a box.
         unsafe { UnsafeRef::into_box(waiter) }
     }
 
     /// Refuses a waiter that has run out of time, unless it has just had its outcome.
     pub(super) fn expire(&mut self, account: &Account<M>, ticket: Ticket) {
         let waiter: WaiterRef<M> = self.find(account, ticket);
-        match (waiter.outcome(), waiter.bytes) {
+        match (waiter.outcome.get(), waiter.bytes) {
             (Some(_), _) => {}
             (None, Some(_)) => self.refuse(&waiter, waiter.obstacle()),
             // No request has been refused.
@@ -364,7 +228,7 @@ impl<M> Lines<M> {
 
     fn refuse(&mut self, waiter: &WaiterRef<M>, refuser: &Account<M>) {
         // It is not to be told that it was in its own way.
-        Self::settle(waiter, false);
+        waiter.settle(false);
         self.place(waiter, None);
         self.end(waiter, Outcome::Refused(refuser.refuse(waiter.bytes())));
     }
@@ -403,7 +267,7 @@ impl<M> Lines<M> {
             self.each_of(address(member)..=address(member), |lines, waiter| {
                 let pays = || member.chain().any(|payer| ptr::eq(payer, account));
                 match waiter.bytes() {
-                    _ if waiter.outcome().is_some() || !pays() => {}
+                    _ if waiter.outcome.get().is_some() || !pays() => {}
                     bytes if bytes <= limit => largest = largest.max(bytes),
                     _ => {
                         lines.refuse(waiter, account);
@@ -427,12 +291,12 @@ impl<M> Lines<M> {
     pub(super) fn forget_lost_threads(&mut self) {
         self.each_of(0..=usize::MAX, |lines, waiter| {
             if !survived_fork(&waiter.asker) {
-                Self::settle(waiter, false);
+                waiter.settle(false);
                 lines.place(waiter, None);
-                (waiter.outcome).set(waiter.outcome().or(Some(Outcome::LookAgain)));
+                (waiter.outcome).set(waiter.outcome.get().or(Some(Outcome::LookAgain)));
             }
         });
         self.each_of(0..=usize::MAX, |lines, waiter| lines.serve(&waiter.account));
-        self.wakers_at_work = 0;
+        (self.has_due, self.wakers_at_work) = (true, 0);
     }
 }

@@ -7,6 +7,7 @@ mod counter;
 mod family;
 mod lines;
 mod moving;
+mod waiter;
 mod waiting;
 mod waking;
 
@@ -22,7 +23,8 @@ use super::sync::{AtomicUsize, ForkLock, Locked, OutOfMemory};
 use counter::Counter;
 pub(super) use family::AccountRef;
 use family::Family;
-use lines::{Demand, Lines};
+use lines::Lines;
+use waiter::Demand;
 pub(super) use waiting::Wait;
 pub(super) use waking::Sleeper;
 

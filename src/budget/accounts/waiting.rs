@@ -6,32 +6,28 @@ use std::boxed::Box;
 use super::super::sync::{OutOfMemory, exit_has_ended_other_threads};
 use super::Account;
 use super::family::AccountRef;
-use super::lines::{Lines, Outcome, Ticket, Waiter};
+use super::waiter::{Outcome, Ticket, Waiter};
 use super::waking::Sleeper;
 
 /// One call's place in a line. If it is dropped, nothing stays reserved.
 pub(in super::super) struct Wait<M> {
     account: AccountRef<M>,
-    /// Or `None` if it waits for pressure.
     bytes: Option<usize>,
     ticket: Option<Ticket>,
 }
 
 impl<M> Wait<M> {
-    pub(in super::super) fn for_room(account: AccountRef<M>, bytes: usize) -> Self {
+    /// A wait for so many `bytes`, or without any for pressure.
+    pub(in super::super) fn new(account: &AccountRef<M>, bytes: Option<usize>) -> Self {
         Self {
-            account,
-            bytes: Some(bytes),
+            account: account.clone(),
+            bytes,
             ticket: None,
         }
     }
 
-    pub(in super::super) fn for_pressure(account: AccountRef<M>) -> Self {
-        Self {
-            account,
-            bytes: None,
-            ticket: None,
-        }
+    pub(in super::super) fn account(&self) -> &AccountRef<M> {
+        &self.account
     }
 
     /// Its result, if it need not wait.
@@ -67,7 +63,7 @@ impl<M> Wait<M> {
                 return Poll::Pending;
             };
             self.ticket = None;
-            let result: Result<usize, OutOfMemory> = match ended.outcome() {
+            let result: Result<usize, OutOfMemory> = match ended.outcome.get() {
                 Some(Outcome::Served) => Ok(self.bytes.unwrap_or(0)),
                 Some(Outcome::Refused(refusal)) => Err(refusal),
                 _ => continue,
@@ -99,7 +95,7 @@ impl<M> Drop for Wait<M> {
             ledger.lines.serve(&self.account);
             waiter
         });
-        if let (Some(Outcome::Served), Some(bytes)) = (waiter.outcome(), self.bytes) {
+        if let (Some(Outcome::Served), Some(bytes)) = (waiter.outcome.get(), self.bytes) {
             self.account.unreserve(bytes);
         }
     }
@@ -109,7 +105,7 @@ impl<M> Account<M> {
     /// What must be freed here to serve those in its line, keep its promises and be under its limit.
     pub(in super::super) fn shortfall(&self) -> usize {
         match self.counter.is_awaited() {
-            true => self.with_ledger(|_| Lines::shortfall(self)),
+            true => self.with_ledger(|_| self.shortfall_under_lock()),
             false => self.counter.count().saturating_sub(self.counter.ceiling()),
         }
     }

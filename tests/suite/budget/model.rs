@@ -187,16 +187,16 @@ impl Model {
                     self.waiting[first].node,
                 );
                 let at = chain.iter().position(|&payer| payer == node).unwrap();
-                if (chain[..at].iter())
-                    .any(|&below| self.used(below) + bytes > self.nodes[below].limit)
-                {
+                let is_short = |&below: &usize| self.used(below) + bytes > self.nodes[below].limit;
+                let is_stuck = self.taken(node) + bytes > self.nodes[node].limit;
+                let is_last = at + 1 == chain.len();
+                if (is_stuck || is_last) && chain[..at].iter().any(is_short) {
                     self.waiting[first].state = State::Waits(0);
                     return self.serve(home);
                 }
-                if self.taken(node) + bytes > self.nodes[node].limit {
+                if is_stuck {
                     break;
                 }
-                let is_last = at + 1 == chain.len();
                 self.waiting[first].state = if is_last {
                     State::Served
                 } else {

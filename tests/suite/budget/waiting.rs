@@ -231,6 +231,16 @@ fn lowering_limits_over_many_waiters_is_linear_at_scale() {
 }
 
 #[test]
+fn a_waiter_climbs_a_long_line_of_ancestors_at_scale() {
+    let root = Budget::new(64);
+    let held = root.reserve(64).unwrap();
+    let leaf = (0..scaled(200_000)).fold(root.clone(), |parent, _| parent.child(64));
+    let waiter = Waiter::pending(&leaf, 64);
+    drop(held);
+    assert!(waiter.finish().is_ok());
+}
+
+#[test]
 fn many_waiters_and_children_do_not_slow_each_call_at_scale() {
     let root = Budget::new(64);
     let mut held = root.prepay(64).unwrap();
