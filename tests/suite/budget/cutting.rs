@@ -104,7 +104,7 @@ fn growing_by_exact_steps_beside_others_is_linear_at_scale() {
             moved += buffer.len() * usize::from(buffer.as_ptr() != start);
             buffer.extend_from_slice(&[1; 512]);
         }
-        others.extend((step % 16 == 0).then(|| RunBuf::with_capacity_in(40_000, &budget)));
+        others.extend((step % 4 == 0).then(|| RunBuf::with_capacity_in(40_000, &budget)));
     }
     assert!(moved < 16 * 4 * length, "{moved}");
 }
