@@ -124,34 +124,22 @@ fn trees() -> Vec<Row> {
 
 fn frames() -> Vec<Row> {
     let all: Vec<&str> = [&["&Budget", "RunBuf"], &PEERS[..]].concat();
-    let row = |title: &str, numbers: [u32; 4]| {
+    let row = |title: &str, count: u32, kept_one_in: u32, sizes: [u32; 2], read: u32| {
         let work = move || Work {
-            numbers: numbers.into(),
-            ..Work::counted("frames", numbers[0])
+            numbers: vec![count, kept_one_in, sizes[1], read, sizes[0]],
+            ..Work::counted("frames", count)
         };
+        let title: String = format!("{title}, from reads of {read} bytes");
         Row::new(title, work, &all)
     };
     vec![
-        row(
-            "of up to 4 KiB, from reads of 64 KiB",
-            [STEPS, 0, 4096, 64 << 10],
-        ),
-        row(
-            "of up to 4 KiB, from reads of 1,460 bytes",
-            [STEPS, 0, 4096, 1460],
-        ),
-        row(
-            "of up to 256 bytes, from reads of 64 KiB",
-            [STEPS, 0, 256, 64 << 10],
-        ),
-        row(
-            "of up to 256 bytes, from reads of 16 bytes",
-            [STEPS, 0, 256, 16],
-        ),
-        row(
-            "of up to 4 KiB, 1 in 100 of 100,000 kept",
-            [100_000, 100, 4096, 64 << 10],
-        ),
+        row("of up to 4 KiB", STEPS, 0, [16, 4096], 64 << 10),
+        row("of up to 4 KiB", STEPS, 0, [16, 4096], 1460),
+        row("of up to 256 bytes", STEPS, 0, [16, 256], 64 << 10),
+        row("of up to 256 bytes", STEPS, 0, [16, 256], 16),
+        row("of 64 bytes", STEPS, 0, [64, 64], 64),
+        row("of one page", STEPS, 0, [4096, 4096], 4096),
+        row("1 in 100 kept", 100_000, 100, [16, 4096], 64 << 10),
     ]
 }
 

@@ -49,11 +49,17 @@ impl Account<Memory> {
 }
 
 impl Reservation {
-    /// Takes over the charge for `bytes`. They may be for memory from elsewhere, so free pages make way.
+    /// Takes over the charge for `bytes`.
     #[inline]
     pub(super) fn paid(budget: Budget, bytes: usize) -> Self {
-        budget.0.make_way();
         Self { budget, bytes }
+    }
+
+    /// For one that a user gets. It may be for memory from elsewhere, so free pages make way.
+    #[inline]
+    pub(super) fn handed_out(self) -> Self {
+        self.budget.0.make_way();
+        self
     }
 
     /// The charge for `bytes`, which are no more than it holds.
@@ -120,7 +126,7 @@ impl Reservation {
         let added: usize = self.charge_of(bytes) - (self.charge() - self.charge_of(rest));
         self.budget.0.reserve(added)?;
         self.bytes = rest;
-        Ok(Self::paid(self.budget.clone(), bytes))
+        Ok(Self::paid(self.budget.clone(), bytes).handed_out())
     }
 
     /// Takes over the bytes of `other`.

@@ -67,7 +67,7 @@ impl Budget {
         // Atomic operations are quicker with other work between them.
         let budget: Self = self.clone();
         self.0.reserve(self.0.charge_for(bytes)?)?;
-        Ok(Reservation::paid(budget, bytes))
+        Ok(Reservation::paid(budget, bytes).handed_out())
     }
 
     /// Like [`reserve`](Self::reserve), but waits until there is room, on any runtime. If the future is dropped, it
@@ -78,7 +78,7 @@ impl Budget {
         bytes: usize,
     ) -> impl Future<Output = Result<Reservation, OutOfMemory>> + Send + use<> {
         let mut reserving: Reserving = Reserving::new(self, bytes);
-        poll_fn(move |context| reserving.poll(context))
+        poll_fn(move |context| reserving.poll(context).map_ok(Reservation::handed_out))
     }
 
     /// Like [`reserve_async`](Self::reserve_async), at the same cost, but the thread sleeps.
@@ -94,7 +94,7 @@ impl Budget {
         timeout: Duration,
     ) -> Result<Reservation, OutOfMemory> {
         block_on(Reserving::new(self, bytes).wait?, timeout)?;
-        Ok(Reservation::paid(self.clone(), bytes))
+        Ok(Reservation::paid(self.clone(), bytes).handed_out())
     }
 
     /// [Reserves](Self::reserve) `bytes` and makes them a [budget](Reservation::into_budget), in which nobody else
@@ -123,7 +123,11 @@ impl Budget {
         bytes: usize,
     ) -> impl Future<Output = Result<Self, OutOfMemory>> + Send + use<> {
         let mut reserving: Reserving = Reserving::new(self, bytes);
-        poll_fn(move |context| reserving.poll(context).map(|paid| paid?.try_into_budget()))
+        poll_fn(move |context| {
+            reserving
+                .poll(context)
+                .map(|paid| paid?.handed_out().try_into_budget())
+        })
     }
 
     /// Like [`prepay_async`](Self::prepay_async), at the same cost, but the thread sleeps.
@@ -199,6 +203,7 @@ impl Reserving {
         Self { wait, bytes }
     }
 
+    /// Free pages have not made way for it, as a buffer that is made of it at once can use them.
     pub(super) fn poll(&mut self, context: &Context<'_>) -> Poll<Result<Reservation, OutOfMemory>> {
         let wait: &mut Wait<Memory> = self.wait.as_mut().map_err(|refusal| *refusal)?;
         poll(wait, context)

@@ -36,7 +36,7 @@ fn sum(frame: &[u8]) -> u8 {
     frame.iter().fold(0, |sum, &byte| sum.wrapping_add(byte))
 }
 
-/// A round cuts `numbers[0]` frames of 16 to `numbers[2]` bytes from a new buffer, and sums each. It keeps one
+/// A round cuts `numbers[0]` frames of `numbers[4]` to `numbers[2]` bytes from a new buffer, and sums each. It keeps one
 /// in `numbers[1]` to its end, unless that is 0. Each read gives `numbers[3]` bytes.
 pub fn serve_frames<B: Deref<Target = [u8]>>(
     numbers: &[u32],
@@ -45,11 +45,12 @@ pub fn serve_frames<B: Deref<Target = [u8]>>(
     split_to: impl Fn(&mut B, usize) -> B,
 ) {
     let (mut socket, mut dice) = (Socket(black_box(vec![1; numbers[3] as usize])), Dice(0));
+    let (shortest, longest) = (numbers[4] as usize, numbers[2] as usize);
     ready();
     serve_each(|| {
         let (mut input, mut kept) = (new(), Vec::new());
         for index in 0..numbers[0] {
-            let length: usize = 16 + dice.below(numbers[2] as usize - 15);
+            let length: usize = shortest + dice.below(longest - shortest + 1);
             while input.len() < length {
                 read(&mut input, &mut socket);
             }

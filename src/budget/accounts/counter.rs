@@ -8,7 +8,7 @@ use super::super::sync::AtomicUsize;
 /// subtraction or the subtraction sees the waiter, and no addition slips past it.
 const AWAITED: usize = 1;
 
-/// The *count* is what is used, plus `promised` and `moved_out`. Requests are judged by that and the `ceiling`.
+/// The *count* is what is used, plus `moved_out`. Requests are judged by that and the `ceiling`.
 #[repr(C)]
 pub(super) struct Counter {
     /// The count, which is even, plus `AWAITED`.
@@ -19,8 +19,6 @@ pub(super) struct Counter {
     /// The limit, plus `moved_out`.
     ceiling: AtomicUsize,
     peak: AtomicUsize,
-    /// What is kept for waiters that fit here, and now wait for an ancestor.
-    promised: AtomicUsize,
     /// What has left a prepaid account, and taken its payment along. As it stays in the count and in the
     /// ceiling, a move cannot upset a request that races with it.
     moved_out: AtomicUsize,
@@ -33,7 +31,6 @@ impl Counter {
             _apart: [0; 7],
             ceiling: AtomicUsize::new(limit),
             peak: AtomicUsize::new(0),
-            promised: AtomicUsize::new(0),
             moved_out: AtomicUsize::new(0),
         }
     }
@@ -49,7 +46,7 @@ impl Counter {
     }
 
     fn used_of(&self, count: usize) -> usize {
-        count.saturating_sub(self.promised.load(Relaxed) + self.moved_out.load(Relaxed))
+        count.saturating_sub(self.moved_out.load(Relaxed))
     }
 
     pub(super) fn used(&self) -> usize {
@@ -99,20 +96,22 @@ impl Counter {
         self.raise_peak(self.count());
     }
 
-    /// Adds `bytes` if they fit, and either nobody waits or they are `for_first_waiter`. Returns the new count.
+    /// Adds `bytes` if they fit and nobody waits. Returns the new count.
     #[inline(always)]
-    pub(super) fn try_add(&self, bytes: usize, for_first_waiter: bool) -> Option<usize> {
+    pub(super) fn try_add(&self, bytes: usize) -> Option<usize> {
         let add = |word: usize| {
-            let fits: bool = bytes <= self.ceiling().saturating_sub(word & !AWAITED);
-            (fits && (for_first_waiter || word & AWAITED == 0)).then(|| word + bytes)
+            (word & AWAITED == 0 && bytes <= self.ceiling().saturating_sub(word))
+                .then(|| word + bytes)
         };
         let word: usize = self.word.fetch_update(Acquire, Relaxed, add).ok()?;
-        Some((word & !AWAITED) + bytes)
+        Some(word + bytes)
     }
 
-    /// Adds `bytes` whatever the limit, and returns the new count.
+    /// Adds `bytes` whatever the limit and whoever waits, and returns the new count.
     pub(super) fn add(&self, bytes: usize) -> usize {
-        self.word.fetch_add(bytes, Relaxed).wrapping_add(bytes) & !AWAITED
+        let count: usize = self.word.fetch_add(bytes, Relaxed).wrapping_add(bytes) & !AWAITED;
+        self.note_peak(count);
+        count
     }
 
     /// Returns the count as it was before, and whether somebody waits here.
@@ -131,16 +130,6 @@ impl Counter {
         // A limit that was lowered falls no further than to 0.
         self.ceiling
             .fetch_max(self.moved_out.load(Relaxed), Relaxed);
-    }
-
-    /// Notes that `bytes` of the count are not in use yet.
-    pub(super) fn promise(&self, bytes: usize) {
-        self.promised.fetch_add(bytes, Relaxed);
-    }
-
-    /// Undoes `promise`, and leaves the count.
-    pub(super) fn end_promise(&self, bytes: usize) {
-        self.promised.fetch_sub(bytes, Relaxed);
     }
 
     pub(super) fn is_awaited(&self) -> bool {

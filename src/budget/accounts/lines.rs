@@ -103,13 +103,13 @@ impl<M> Lines<M> {
     }
 
     fn join(&mut self, waiter: &WaiterRef<M>, account: &Account<M>) {
-        waiter.arrive(account);
+        waiter.reach(account);
         self.place(waiter, Some(Line::ForRoom(address(account))));
     }
 
     /// Gives a waiter its outcome. Unless it is `Served`, the caller then serves its account.
     fn end(&mut self, waiter: &WaiterRef<M>, outcome: Outcome) {
-        waiter.settle(matches!(outcome, Outcome::Served));
+        waiter.withdraw();
         waiter.outcome.set(Some(outcome));
         self.has_due = true;
         self.place(waiter, Some(Line::Due));
@@ -129,10 +129,10 @@ impl<M> Lines<M> {
             while let Some(first) = self.first(Line::ForRoom(address(account))) {
                 // Its promises are looked at only where it stops, or climbing would be quadratic.
                 let is_let_down: bool = account.guarantor().is_none() && first.is_let_down();
-                if !is_let_down && account.counter.try_add(first.bytes(), true).is_some() {
+                if !is_let_down && first.try_pass(account) {
                     self.move_on(&first, account);
                 } else if is_let_down || first.is_let_down() {
-                    first.settle(false);
+                    first.withdraw();
                     self.join(&first, &first.account);
                     return Some(first);
                 } else {
@@ -148,19 +148,14 @@ impl<M> Lines<M> {
         None
     }
 
-    /// Follows the addition of a waiter's bytes to the `account` in whose line it was first.
+    /// Sends a waiter that has passed `account` to the next line, or serves it.
     fn move_on(&mut self, waiter: &WaiterRef<M>, account: &Account<M>) {
-        let Some(guarantor) = account.guarantor() else {
-            self.end(waiter, Outcome::Served);
-            account.note_reserved(waiter.bytes());
-            let payers = waiter.account.chain();
-            return payers.for_each(|payer| payer.counter.note_peak(payer.counter.count()));
-        };
-        account.counter.promise(waiter.bytes());
-        waiter.promises.set(waiter.promises.get() + 1);
-        // In this order, no call that does not wait gets in between.
-        self.join(waiter, guarantor);
-        waiter.pass(account, true);
+        if let Some(guarantor) = account.guarantor() {
+            return self.join(waiter, guarantor);
+        }
+        (waiter.account.chain()).for_each(|payer| _ = payer.counter.add(waiter.bytes()));
+        account.note_reserved(waiter.bytes());
+        self.end(waiter, Outcome::Served);
     }
 
     /// Takes a waiter in. It is refused if some limit in its chain is too low for it whatever is freed.
@@ -208,7 +203,7 @@ impl<M> Lines<M> {
     pub(super) fn remove(&mut self, account: &Account<M>, ticket: Ticket) -> Box<Waiter<M>> {
         let found = self.waiters.find_mut(&(address(account), ticket)).remove();
         let waiter: WaiterRef<M> = found.expect("a ticket is used until it ends");
-        waiter.settle(false);
+        waiter.withdraw();
         self.place(&waiter, None);
         // SAFETY: by the invariants on `waiters` and `places`, this is now the one reference to a box.
         unsafe { UnsafeRef::into_box(waiter) }
@@ -228,7 +223,7 @@ impl<M> Lines<M> {
 
     fn refuse(&mut self, waiter: &WaiterRef<M>, refuser: &Account<M>) {
         // It is not to be told that it was in its own way.
-        waiter.settle(false);
+        waiter.withdraw();
         self.place(waiter, None);
         self.end(waiter, Outcome::Refused(refuser.refuse(waiter.bytes())));
     }
@@ -291,7 +286,7 @@ impl<M> Lines<M> {
     pub(super) fn forget_lost_threads(&mut self) {
         self.each_of(0..=usize::MAX, |lines, waiter| {
             if !survived_fork(&waiter.asker) {
-                waiter.settle(false);
+                waiter.withdraw();
                 lines.place(waiter, None);
                 (waiter.outcome).set(waiter.outcome.get().or(Some(Outcome::LookAgain)));
             }

@@ -172,7 +172,7 @@ impl<M> Account<M> {
     #[inline(always)]
     fn charge(&self, bytes: usize) -> Result<(), &Self> {
         let is_alone: bool = self.guarantor().is_none();
-        match is_alone.then(|| self.counter.try_add(bytes, false)) {
+        match is_alone.then(|| self.counter.try_add(bytes)) {
             Some(Some(count)) => self.note_charged(count),
             _ => self.charge_below(None, bytes)?,
         }
@@ -191,7 +191,7 @@ impl<M> Account<M> {
             return Err(tightest);
         }
         let payers = || self.chain().take_while(|account| account.is_below(top));
-        if let Some(full) = payers().find(|payer| payer.counter.try_add(bytes, false).is_none()) {
+        if let Some(full) = payers().find(|payer| payer.counter.try_add(bytes).is_none()) {
             self.release_below(Some(full), bytes, false);
             return Err(full);
         }

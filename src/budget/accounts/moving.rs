@@ -30,7 +30,6 @@ impl<M> Account<M> {
                 .try_for_each(|account| account.counter.count().checked_add(bytes).map(drop))?;
             for account in self.lineage() {
                 let count: usize = account.counter.add(bytes);
-                account.counter.note_peak(count);
                 bytes = account.passed_on(bytes, count);
             }
             self.tree.unspent.fetch_add(bytes, Relaxed);

@@ -15,13 +15,14 @@ use super::waking::Sleeper;
 /// Names a waiter. Lower tickets are served first.
 pub(super) type Ticket = u64;
 
-/// What the waiters ask of one account.
+/// What the waiters that have *reached* an account ask of it: those in its line, and those that have passed it. While
+/// there are any the account is awaited, so only the holder of the lock can add to its count.
 #[derive(Default)]
 pub(super) struct Demand {
-    /// Those in its line, and those that it has promised bytes.
     pub(super) waiters: usize,
-    /// What those in its line want between them.
-    queued: u128,
+    wanted: u128,
+    /// The part of that which is kept for those that have passed.
+    promised: usize,
     /// No request of its own or a descendant's waiters is larger.
     pub(super) largest: usize,
 }
@@ -97,47 +98,56 @@ impl<M> Waiter<M> {
         (self.account.chain().nth(self.promises.get())).unwrap_or(&self.account)
     }
 
+    fn fits(&self, account: &Account<M>, promised: usize) -> bool {
+        let room: usize = (account.counter.ceiling()).saturating_sub(account.counter.count());
+        self.bytes() <= room.saturating_sub(promised)
+    }
+
     /// Whether a promise can no longer be kept, since a limit was lowered or overdrawn.
     pub(super) fn is_let_down(&self) -> bool {
-        (self.promisers())
-            .any(|account| self.bytes() > account.limit().saturating_sub(account.used()))
+        self.promisers().any(|account| !self.fits(account, 0))
     }
 
     /// Puts it on the books of the account whose line it joins.
-    pub(super) fn arrive(&self, account: &Account<M>) {
+    pub(super) fn reach(&self, account: &Account<M>) {
         let mut demand = account.demand.lock();
         demand.waiters += 1;
-        demand.queued += self.bytes() as u128;
+        demand.wanted += self.bytes() as u128;
         account.counter.set_awaited(true);
     }
 
-    /// Takes it off the books of the account in whose line it stands, but for a promise if it `has_one`.
-    pub(super) fn pass(&self, account: &Account<M>, has_one: bool) {
+    /// Gets the promise of the account in whose line it is first, if that has room.
+    pub(super) fn try_pass(&self, account: &Account<M>) -> bool {
         let mut demand = account.demand.lock();
-        demand.waiters -= usize::from(!has_one);
-        demand.queued -= self.bytes() as u128;
-        account.counter.set_awaited(demand.queued > 0);
+        let fits: bool = self.fits(account, demand.promised);
+        if fits {
+            demand.promised += self.bytes();
+            self.promises.set(self.promises.get() + 1);
+        }
+        fits
     }
 
-    /// Takes it off all the books. Its promises are `kept`, or else their bytes are free again.
-    pub(super) fn settle(&self, kept: bool) {
-        if let Some(Line::ForRoom(_)) = self.line.get() {
-            self.pass(self.obstacle(), false);
+    /// Takes it off the books of every account that it has reached.
+    pub(super) fn withdraw(&self) {
+        let is_in_line: bool = matches!(self.line.get(), Some(Line::ForRoom(_)));
+        let promises: usize = self.promises.take();
+        let reached = self
+            .account
+            .chain()
+            .take(promises + usize::from(is_in_line));
+        for (level, account) in reached.enumerate() {
+            let mut demand = account.demand.lock();
+            demand.waiters -= 1;
+            demand.wanted -= self.bytes() as u128;
+            demand.promised -= if level < promises { self.bytes() } else { 0 };
+            account.counter.set_awaited(demand.waiters > 0);
         }
-        for account in self.promisers() {
-            account.demand.lock().waiters -= 1;
-            if !kept {
-                account.counter.subtract(self.bytes());
-            }
-            account.counter.end_promise(self.bytes());
-        }
-        self.promises.set(0);
     }
 }
 
 impl<M> Account<M> {
     pub(super) fn shortfall_under_lock(&self) -> usize {
-        let wanted: u128 = self.counter.count() as u128 + self.demand.lock().queued;
+        let wanted: u128 = self.counter.count() as u128 + self.demand.lock().wanted;
         let short: u128 = wanted.saturating_sub(self.counter.ceiling() as u128);
         usize::try_from(short).unwrap_or(usize::MAX)
     }

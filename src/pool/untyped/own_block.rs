@@ -14,7 +14,7 @@ fn with_room(length: usize) -> usize {
 
 impl<A: UserAllocator> Pool<A> {
     /// Like `plan_realloc` for a longer run with the pool's own alignment. If the run is alone in its block,
-    /// the block grows. If it has to move for a large step and nothing fits, it gets a block to itself for next time.
+    /// the block grows. If it has to move and nothing fits, it gets a block to itself for next time.
     ///
     /// # Safety
     /// As for `realloc_chunks`. The source does not unwind, and the pool has no limit.
@@ -39,8 +39,8 @@ impl<A: UserAllocator> Pool<A> {
                 return Some(Relocation::in_place(grown));
             }
         }
-        if new_length < with_room(length) {
-            // More small steps will follow, and others would soon take an eighth's room.
+        if new_length < with_room(length) && self.block_at(from).is_some() {
+            // Others have taken the room in its block, and would take that of the next after a few more steps.
             // SAFETY: the same contract.
             return unsafe { self.plan_realloc(from, length, new_length, 1, true) };
         }

@@ -6,7 +6,9 @@ use bytes::{Buf, BufMut, Bytes};
 use crate::{RunBuf, SingletonRef};
 
 /// In a `Budget`, `copy_to_bytes` is a [`split_to`](RunBuf::split_to), so its bytes stay in the budget, and it panics
-/// if that has no room. To decode a frame with no more room, make it `Bytes` first: their pieces share its run.
+/// if that refuses, as when it is full or somebody waits. Each `Bytes` also has a record of about 64 bytes on the heap,
+/// which no limit counts. To decode a frame, make it `Bytes` first: their pieces share its run, and need neither.
+///
 /// `Bytes` cannot hold on to a `SingletonPool` that may be borrowed, so there they are a copy on the heap.
 impl<P: SingletonRef> Buf for RunBuf<P> {
     #[inline]
@@ -26,7 +28,7 @@ impl<P: SingletonRef> Buf for RunBuf<P> {
 
     #[track_caller]
     fn copy_to_bytes(&mut self, len: usize) -> Bytes {
-        let Some(owner) = self.pool().owner() else {
+        let Some(owner) = self.pool().owner().filter(|_| len > 0) else {
             let copy: Bytes = Bytes::copy_from_slice(&self[..len]);
             self.advance(len);
             return copy;

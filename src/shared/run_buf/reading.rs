@@ -10,6 +10,7 @@ use std::io;
 #[cfg(feature = "tokio")]
 use tokio::io::{AsyncRead, ReadBuf};
 
+use crate::shared::RunSource;
 use crate::{RunBuf, SingletonRef};
 
 /// The most bytes that one read makes room for, and so zeroes.
@@ -21,6 +22,13 @@ impl<P: SingletonRef> RunBuf<P> {
     #[inline]
     fn room_to_read(&mut self, at_most: usize) -> io::Result<usize> {
         let mut offered: usize = at_most.min(LONGEST_READ);
+        let missing: usize = offered.saturating_sub(self.spare() + self.run.passed());
+        // The last of a budget would be given up at the next cut, and the buffer be copied to regain it at each read.
+        if (1..=offered / 2).contains(&missing)
+            && missing > self.pool().runs().growth_step(usize::MAX)
+        {
+            offered -= missing;
+        }
         while let Err(refusal) = self.try_reserve(offered) {
             offered = (offered / 2).max(self.spare());
             if offered == 0 {
@@ -33,7 +41,7 @@ impl<P: SingletonRef> RunBuf<P> {
     /// Appends what one `read` gives, and says how many bytes that was. 0 is the end of the stream, unless
     /// `at_most` is 0.
     ///
-    /// It offers the reader `at_most` bytes, but no more than 1 MiB, and near a limit only what it can get. If
+    /// It offers the reader `at_most` bytes, but no more than 1 MiB, and near a limit what it has or can get. If
     /// there is no room for even one byte it fails with `ErrorKind::OutOfMemory`, and has read nothing. The
     /// reader's errors, `Interrupted` among them, are passed on. Amortised O(1) for each byte read: the room is zeroed
     /// when it is first offered, and later holds what the buffer held there.

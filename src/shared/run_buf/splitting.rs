@@ -5,7 +5,7 @@ use core::mem;
 use crate::error::or_panic;
 use crate::{OutOfMemory, RunBuf, SingletonRef};
 
-/// Fewer bytes than this are quicker to copy than to cut out of a buffer that is being consumed.
+/// Fewer bytes than this are quicker to copy than to cut out of a buffer.
 const SHORT_FRAME: usize = 4096;
 
 /// # Consuming, cutting and joining
@@ -74,7 +74,7 @@ impl<P: SingletonRef> RunBuf<P> {
         let len = self.len;
         assert!(at <= len, "cannot split at {at} in a buffer of {len} bytes");
         // A short front is copied even where that could be spared, so that the room for the next read stays.
-        let is_short: bool = self.run.passed() > 0 && (1..SHORT_FRAME).contains(&at);
+        let is_short: bool = (1..SHORT_FRAME).contains(&at);
         let cut = match !is_short && self.run.ends_chunk(at) || at > self.bytes_held() - at {
             true => self.cut_front(at, false).ok(),
             false => self.copy_front(at).ok(),

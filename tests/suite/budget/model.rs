@@ -122,9 +122,13 @@ impl Model {
     }
 
     fn left(&self, node: usize) -> usize {
-        match self.waiters(node, false).next() {
+        match self
+            .waiters(node, false)
+            .chain(self.waiters(node, true))
+            .next()
+        {
             Some(_) => 0,
-            None => self.nodes[node].limit.saturating_sub(self.taken(node)),
+            None => self.nodes[node].limit.saturating_sub(self.used(node)),
         }
     }
 

@@ -61,6 +61,15 @@ fn a_buffer_joins_a_cache_under_a_parent_that_is_full_and_awaited() {
 }
 
 #[test]
+fn a_move_does_not_overtake_a_waiter_of_its_target() {
+    let root = Budget::new(4096);
+    let (cache, mut paid) = (root.child(4096), root.reserve(4096).unwrap());
+    let _waiter = Waiter::pending(&cache, 1024);
+    let refusal = paid.move_to(&cache).unwrap_err();
+    assert!(refusal.to_string().ends_with("others are waiting"));
+}
+
+#[test]
 fn another_tree_takes_a_copy_in_its_own_chunks() {
     let (ours, theirs) = (
         Budget::new(MIB),

@@ -111,6 +111,20 @@ fn one_that_waits_for_the_parent_is_in_no_figure_of_its_own_budget() {
 }
 
 #[test]
+fn nor_is_it_in_the_peak_that_a_racing_call_notes() {
+    let root = Budget::new(MIB);
+    let (child, _held) = (root.child(MIB), root.reserve(MIB - 64).unwrap());
+    thread::scope(|scope| {
+        let waiting = scope
+            .spawn(|| (0..scaled(100_000)).for_each(|_| drop(Waiter::pending(&child, MIB / 2))));
+        while !waiting.is_finished() {
+            drop(child.reserve(64));
+        }
+    });
+    assert!(child.peak() <= 64, "{child:?}");
+}
+
+#[test]
 fn one_that_no_longer_fits_its_own_budget_lets_a_sibling_by() {
     let root = Budget::new(640);
     let (crowded, other) = (root.child(384), root.child(640));

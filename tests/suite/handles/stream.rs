@@ -220,6 +220,26 @@ fn short_reads_zero_each_byte_once() {
 }
 
 #[test]
+fn a_stream_in_a_full_budget_is_not_moved_at_every_read() {
+    for frame in [64, 4096] {
+        let budget = Budget::new(128 << 10);
+        let (mut input, mut growths) = (RunBuf::new_in(&budget), 0);
+        for _ in 0..scaled(1000) {
+            let held = budget.used();
+            input
+                .read_from(&mut &[1; 4096][..frame], 128 << 10)
+                .unwrap();
+            growths += usize::from(budget.used() > held);
+            drop(input.split_to(frame));
+        }
+        assert!(
+            growths <= 1 + scaled(1000) * frame / (64 << 10),
+            "{growths}"
+        );
+    }
+}
+
+#[test]
 fn text_is_written_whole_or_refused() {
     use std::fmt::Write;
     let budget = Budget::new(64);
