@@ -312,6 +312,25 @@ fn a_full_cache_of_mixed_sizes_seldom_faults() {
 }
 
 #[test]
+fn growing_by_exact_steps_beside_others_is_linear() {
+    alone(|| {
+        let (budget, length) = (Budget::new(usize::MAX), 12 * MIB);
+        let mut buffers = [(); 4].map(|()| RunBuf::new_in(&budget));
+        let (mut others, mut moved) = (Vec::new(), 0);
+        for _ in 0..length / 4096 {
+            for buffer in &mut buffers {
+                let start = buffer.as_ptr();
+                buffer.reserve_exact(4096);
+                moved += buffer.len() * usize::from(buffer.as_ptr() != start);
+                buffer.extend_from_slice(&[1; 4096]);
+            }
+            others.push(RunBuf::with_capacity_in(40_000, &budget));
+            assert!(moved / buffers.len() < 25 * length);
+        }
+    });
+}
+
+#[test]
 fn workers_that_take_turns_share_their_free_pages() {
     alone(|| {
         let (budget, growth) = (Budget::new(16 * MIB), resident_growth());

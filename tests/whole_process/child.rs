@@ -67,6 +67,8 @@ pub fn in_children(heaps: &[Heap], body: impl FnOnce()) -> impl Iterator<Item = 
             ])
             .env("CHILD_HEAP", format!("{heap:?}"))
             .env("RUST_BACKTRACE", "1")
+            // The body has a thread of its own, and its blocks should lie where a main thread's would.
+            .env("MALLOC_ARENA_MAX", "1")
             .env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1")
             .output()
             .unwrap();

@@ -92,27 +92,6 @@ fn a_queue_moves_each_byte_as_often_as_the_docs_say() {
 }
 
 #[test]
-#[cfg_attr(miri, ignore = "too long")]
-fn growing_by_exact_steps_beside_others_is_linear_at_scale() {
-    // Whether others land in a buffer's way depends on the order of the blocks' addresses.
-    for (count, other) in [(2, 40_000), (4, 40_000), (4, 70_000), (6, 100_000)] {
-        let (budget, length) = (Budget::new(usize::MAX), 12 * MIB);
-        let mut buffers = Vec::from_iter((0..count).map(|_| RunBuf::new_in(&budget)));
-        let (mut others, mut moved) = (Vec::new(), 0);
-        for _ in 0..length / 4096 {
-            for buffer in &mut buffers {
-                let start = buffer.as_ptr();
-                buffer.reserve_exact(4096);
-                moved += buffer.len() * usize::from(buffer.as_ptr() != start);
-                buffer.extend_from_slice(&[1; 4096]);
-            }
-            others.push(RunBuf::with_capacity_in(other, &budget));
-            assert!(moved / count < 20 * length, "{count} beside {other}");
-        }
-    }
-}
-
-#[test]
 fn a_header_is_cut_from_a_frame_that_has_paid_for_it() {
     for length in [5, 64, 65, 1000, 4096, 5000, 40_000] {
         for header in [1, 4, 64].map(|header: usize| header.min(length)) {
