@@ -46,4 +46,5 @@ for (const [, name] of listing.said.matchAll(/^(\S+): test$/gm)) {
   if (kind === "failed") console.log(ending.said, ending.stack.split("\n", 20).join("\n"));
 }
 console.log("test result:", Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join("; "));
-process.exitCode = counts.failed > 0 || counts.passed === 0 ? 1 : 0;
+const hasTests = !/^0 tests/m.test(listing.said);
+process.exitCode = counts.failed > 0 || (hasTests && counts.passed === 0) ? 1 : 0;

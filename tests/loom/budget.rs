@@ -325,3 +325,33 @@ fn a_waiter_that_is_served_inside_a_waker_is_woken_by_the_loop_outside() {
         free.join().unwrap();
     });
 }
+
+#[test]
+fn a_waiter_that_fits_above_its_own_account_gets_nobody_refused_there() {
+    explore(|root, _| {
+        root.set_limit(12);
+        let middle = root.child(8).unwrap();
+        let child = middle.child(2).unwrap();
+        child.spend(2).unwrap();
+        let waiting = pending(&child, 2, Waker::noop());
+        let sibling = thread::spawn(move || middle.spend(2).is_ok());
+        child.refund(2);
+        assert!(finish(waiting).is_ok() && sibling.join().unwrap());
+    });
+}
+
+#[test]
+fn a_waiter_that_loses_the_race_for_the_room_above_waits_there() {
+    explore(|root, _| {
+        root.set_limit(8);
+        let middle = root.child(8).unwrap();
+        let child = middle.child(2).unwrap();
+        child.spend(2).unwrap();
+        let (waiting, rival) = (pending(&child, 2, Waker::noop()), root.clone());
+        let rival = thread::spawn(move || rival.spend(4).map(|()| rival.refund(4)).is_ok());
+        child.refund(2);
+        finish(waiting).unwrap();
+        rival.join().unwrap();
+        assert_eq!([root.used(), middle.used(), child.used()], [6, 2, 2]);
+    });
+}

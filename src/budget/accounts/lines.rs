@@ -1,7 +1,7 @@
 //! Who waits where, and whose turn it is.
 //!
 //! Each account has a line. A waiter joins that of its own account. When it is first there and its bytes fit, they
-//! are *promised* to it there, and it moves on to the parent's line. At the top of its chain it is served, and the
+//! are *promised* to it there, and it moves up to the next line that holds it back. If none does it is served, and the
 //! promises become a charge. So a waiter that its own account holds back is in nobody else's way.
 //!
 //! ```text
@@ -127,17 +127,23 @@ impl<M> Lines<M> {
     fn serve_until_let_down(&mut self, lowest: &Account<M>) -> Option<WaiterRef<M>> {
         for account in lowest.lineage() {
             while let Some(first) = self.first(Line::ForRoom(address(account))) {
-                // Its promises are looked at only where it stops, or climbing would be quadratic.
-                let is_let_down: bool = account.guarantor().is_none() && first.is_let_down();
-                if !is_let_down && first.try_pass(account) {
-                    self.move_on(&first, account);
-                } else if is_let_down || first.is_let_down() {
+                let has_passed: bool = first.try_pass(account);
+                let mut obstacle: Option<&Account<M>> = None;
+                if has_passed {
+                    self.place(&first, None);
+                    obstacle = (account.chain().skip(1))
+                        .find(|above| above.counter.left() < first.bytes());
+                }
+                // Its promises are not looked at while it climbs, which would be quadratic.
+                if obstacle.is_none() && first.is_let_down() {
                     first.withdraw();
                     self.join(&first, &first.account);
                     return Some(first);
-                } else {
+                }
+                if !has_passed {
                     break;
                 }
+                self.move_on(&first, account, obstacle);
             }
             if account.shortfall_under_lock() > 0 {
                 while let Some(watcher) = self.first(Line::ForPressure(address(account))) {
@@ -148,14 +154,35 @@ impl<M> Lines<M> {
         None
     }
 
-    /// Sends a waiter that has passed `account` to the next line, or serves it.
-    fn move_on(&mut self, waiter: &WaiterRef<M>, account: &Account<M>) {
-        if let Some(guarantor) = account.guarantor() {
-            return self.join(waiter, guarantor);
+    /// Sends a waiter that has passed `account` up to the `obstacle`. If there is none, the accounts above are charged
+    /// as by any call: to stand in their lines, even for a moment, would get others refused.
+    fn move_on(
+        &mut self,
+        waiter: &WaiterRef<M>,
+        account: &Account<M>,
+        obstacle: Option<&Account<M>>,
+    ) {
+        let (above, bytes) = (|| account.chain().skip(1), waiter.bytes());
+        let charge_above = || {
+            let full: &Account<M> = above().find(|payer| payer.counter.try_add(bytes).is_none())?;
+            let charged = above().take_while(|payer| payer.is_below(Some(full)));
+            charged.for_each(|payer| _ = payer.counter.subtract(bytes));
+            Some(full)
+        };
+        let Some(obstacle) = obstacle.or_else(charge_above) else {
+            waiter
+                .promisers()
+                .for_each(|payer| _ = payer.counter.add(bytes));
+            above().for_each(|payer| payer.counter.note_peak(payer.counter.count()));
+            account.note_reserved(bytes);
+            return self.end(waiter, Outcome::Served);
+        };
+        for next in above() {
+            self.join(waiter, next);
+            if ptr::eq(next, obstacle) || !waiter.try_pass(next) {
+                break;
+            }
         }
-        (waiter.account.chain()).for_each(|payer| _ = payer.counter.add(waiter.bytes()));
-        account.note_reserved(waiter.bytes());
-        self.end(waiter, Outcome::Served);
     }
 
     /// Takes a waiter in. It is refused if some limit in its chain is too low for it whatever is freed.

@@ -89,7 +89,7 @@ impl<M> Waiter<M> {
         self.bytes.unwrap_or(0)
     }
 
-    fn promisers(&self) -> impl Iterator<Item = &Account<M>> {
+    pub(super) fn promisers(&self) -> impl Iterator<Item = &Account<M>> {
         self.account.chain().take(self.promises.get())
     }
 

@@ -193,19 +193,15 @@ impl Model {
                 let at = chain.iter().position(|&payer| payer == node).unwrap();
                 let is_short = |&below: &usize| self.used(below) + bytes > self.nodes[below].limit;
                 let is_stuck = self.taken(node) + bytes > self.nodes[node].limit;
-                let is_last = at + 1 == chain.len();
-                if (is_stuck || is_last) && chain[..at].iter().any(is_short) {
+                let obstacle = (at + 1..chain.len()).find(|&above| self.left(chain[above]) < bytes);
+                if (is_stuck || obstacle.is_none()) && chain[..at].iter().any(is_short) {
                     self.waiting[first].state = State::Waits(0);
                     return self.serve(home);
                 }
                 if is_stuck {
                     break;
                 }
-                self.waiting[first].state = if is_last {
-                    State::Served
-                } else {
-                    State::Waits(at + 1)
-                };
+                self.waiting[first].state = obstacle.map_or(State::Served, State::Waits);
                 self.note_peaks();
             }
         }

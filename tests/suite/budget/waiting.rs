@@ -40,6 +40,23 @@ fn one_that_its_own_budget_holds_back_does_not_hold_up_a_sibling() {
 }
 
 #[test]
+fn nor_does_it_for_a_moment_while_it_is_served() {
+    let roomy = Budget::new(MIB).child(MIB);
+    let (full, sibling) = (roomy.child(64), roomy.child(64));
+    thread::scope(|scope| {
+        let waiting = scope.spawn(|| {
+            for _ in 0..scaled(50_000) {
+                let (held, _waiter) = (full.reserve(64).unwrap(), Waiter::pending(&full, 64));
+                drop(held);
+            }
+        });
+        while !waiting.is_finished() {
+            drop(sibling.reserve(64).unwrap());
+        }
+    });
+}
+
+#[test]
 fn a_cancelled_wait_takes_nothing_and_lets_the_next_go() {
     let root = Budget::new(640);
     let child = root.child(640);
@@ -248,10 +265,10 @@ fn lowering_limits_over_many_waiters_is_linear_at_scale() {
 fn a_waiter_climbs_a_long_line_of_ancestors_at_scale() {
     let root = Budget::new(64);
     let held = root.reserve(64).unwrap();
-    let leaf = (0..scaled(200_000)).fold(root.clone(), |parent, _| parent.child(64));
-    let waiter = Waiter::pending(&leaf, 64);
+    let leaf = (0..scaled(200_000)).fold(root.clone(), |parent, _| parent.child(128));
+    let waiters = [(); 2].map(|()| Waiter::pending(&leaf, 64));
     drop(held);
-    assert!(waiter.finish().is_ok());
+    assert!(waiters.into_iter().all(|waiter| waiter.finish().is_ok()));
 }
 
 #[test]
