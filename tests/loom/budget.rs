@@ -355,3 +355,22 @@ fn a_waiter_that_loses_the_race_for_the_room_above_waits_there() {
         assert_eq!([root.used(), middle.used(), child.used()], [6, 2, 2]);
     });
 }
+
+#[test]
+fn bytes_that_leave_a_child_never_count_twice_in_its_parent() {
+    fn explore_leaving(leave: fn(&Account, &Account)) {
+        loom::model(move || {
+            let root = AccountRef::root(8, ()).unwrap();
+            let parent = root.child(4).unwrap();
+            let [child, sibling] = [(); 2].map(|()| parent.child(2).unwrap());
+            child.spend(2).unwrap();
+            let leaving = child.clone();
+            let leaver = thread::spawn(move || leave(&leaving, &root));
+            let _ = child.spend(2);
+            assert!(sibling.spend(2).is_ok());
+            leaver.join().unwrap();
+        });
+    }
+    explore_leaving(|child, _| _ = child.refund(2));
+    explore_leaving(|child, root| _ = child.move_charge(2, root));
+}

@@ -117,7 +117,8 @@ impl Counter {
     /// Returns the count as it was before, and whether somebody waits here.
     #[inline(always)]
     pub(super) fn subtract(&self, bytes: usize) -> (usize, bool) {
-        let word: usize = self.word.fetch_sub(bytes, Relaxed);
+        // Whoever takes this room then sees the ancestors' too.
+        let word: usize = self.word.fetch_sub(bytes, Release);
         (word & !AWAITED, word & AWAITED != 0)
     }
 

@@ -165,8 +165,8 @@ impl<M> Lines<M> {
         let (above, bytes) = (|| account.chain().skip(1), waiter.bytes());
         let charge_above = || {
             let full: &Account<M> = above().find(|payer| payer.counter.try_add(bytes).is_none())?;
-            let charged = above().take_while(|payer| payer.is_below(Some(full)));
-            charged.for_each(|payer| _ = payer.counter.subtract(bytes));
+            let undo = &mut |payer: &Account<M>| _ = payer.counter.subtract(bytes);
+            (account.guarantor()?).downwards(account.generation - full.generation - 1, undo);
             Some(full)
         };
         let Some(obstacle) = obstacle.or_else(charge_above) else {
@@ -232,7 +232,7 @@ impl<M> Lines<M> {
         let waiter: WaiterRef<M> = found.expect("a ticket is used until it ends");
         waiter.withdraw();
         self.place(&waiter, None);
-        // SAFETY: by the invariants on `waiters` and `places`, this is now the one reference to a box.
+        // SAFETY: by the invariants on `waiters` and `places`, it is a box to which no other reference is used again.
         unsafe { UnsafeRef::into_box(waiter) }
     }
 

@@ -208,20 +208,36 @@ impl<M> Account<M> {
         }
     }
 
-    /// Takes `bytes` off the accounts below `top` that paid for them, and serves those who were waiting for that.
-    #[inline(always)]
-    fn release_below(&self, top: Option<&Self>, mut bytes: usize, were_unspent: bool) {
-        let mut is_awaited: bool = false;
-        for account in self.lineage().take_while(|account| account.is_below(top)) {
-            if bytes == 0 {
-                break;
+    /// Visits the first `count` accounts of the lineage, the highest first. Bytes go back in that order: if a child had
+    /// room again before its parent, they could count twice there, and get a sibling refused.
+    fn downwards<'a>(&'a self, count: usize, visit: &mut impl FnMut(&'a Self)) {
+        // It halves, so that a long line of ancestors needs neither memory nor much stack.
+        match (count, self.lineage().nth(count / 2)) {
+            (1, _) => visit(self),
+            (2.., Some(middle)) => {
+                middle.downwards(count - count / 2, visit);
+                self.downwards(count / 2, visit);
             }
-            if were_unspent && account.parent.is_none() {
-                self.tree.unspent.fetch_sub(bytes, Relaxed);
-            }
-            let (count, is_awaited_here) = account.counter.subtract(bytes);
-            is_awaited |= is_awaited_here;
-            bytes = account.passed_on(bytes, count);
+            _ => {}
+        }
+    }
+
+    /// Takes `bytes` off the chain below `top`, and serves those who were waiting for that.
+    #[inline(never)]
+    fn release_below(&self, top: Option<&Self>, bytes: usize, were_unspent: bool) {
+        let (mut next, mut is_awaited) = (Some((self, bytes)), false);
+        while let Some((lowest, bytes @ 1..)) = next.take() {
+            let payers = lowest.chain().take_while(|account| account.is_below(top));
+            lowest.downwards(payers.count(), &mut |account| {
+                if were_unspent && account.parent.is_none() {
+                    self.tree.unspent.fetch_sub(bytes, Relaxed);
+                }
+                let (count, is_awaited_here) = account.counter.subtract(bytes);
+                is_awaited |= is_awaited_here;
+                if let (Some(parent), Some(_)) = (&account.parent, account.prepaid) {
+                    next = Some((parent, account.passed_on(bytes, count)));
+                }
+            });
         }
         if is_awaited {
             self.serve_waiters();
@@ -246,7 +262,12 @@ impl<M> Account<M> {
     /// Undoes `reserve`.
     #[inline]
     pub(super) fn unreserve(&self, bytes: usize) {
-        self.release_below(None, bytes, true);
+        if self.parent.is_some() {
+            self.release_below(None, bytes, true);
+        } else if bytes > 0 {
+            self.spend_reserved(bytes);
+            self.refund(bytes);
+        }
     }
 
     /// Passes `bytes` that were reserved to a handle.

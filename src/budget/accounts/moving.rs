@@ -60,12 +60,13 @@ impl<M> Account<M> {
             return Some(Err(full.refuse(bytes)));
         }
         let mut is_awaited: bool = false;
-        for account in self.lineage().take_while(|account| account.is_below(top)) {
-            match account.prepaid {
+        self.downwards(
+            self.generation - common_ancestor.generation,
+            &mut |account| match account.prepaid {
                 Some(paid) => account.change_limit(|| account.counter.move_out(bytes, paid)),
                 None => is_awaited |= account.counter.subtract(bytes).1,
-            }
-        }
+            },
+        );
         if is_awaited {
             self.serve_waiters();
         }

@@ -172,6 +172,19 @@ fn threads_share_a_budget_that_has_exactly_enough() {
 }
 
 #[test]
+fn children_that_divide_their_parent_never_get_each_other_refused() {
+    let parent = Budget::new(2048);
+    let (crowded, sibling) = (parent.child(1024).child(1024), parent.child(1024));
+    thread::scope(|scope| {
+        let rival = scope.spawn(|| (0..scaled(200_000)).for_each(|_| drop(crowded.reserve(1024))));
+        while !rival.is_finished() {
+            let _held = crowded.reserve(1024);
+            drop(RunBuf::with_capacity_in(1024, &sibling));
+        }
+    });
+}
+
+#[test]
 fn a_buffer_that_fills_its_budget_grows_few_times() {
     let budget = Budget::new(scaled(4 * MIB));
     let (mut buffer, mut growths) = (RunBuf::new_in(&budget), 0);
