@@ -144,7 +144,6 @@ impl<M> Account<M> {
     }
 
     /// Of the chain below `top`, the account that has the least left, and how much that is.
-    #[inline(always)]
     fn tightest(&self, top: Option<&Self>) -> (&Self, usize) {
         let look = || {
             let payers = self.chain().take_while(|account| account.is_below(top));
@@ -174,23 +173,30 @@ impl<M> Account<M> {
         let is_alone: bool = self.guarantor().is_none();
         match is_alone.then(|| self.counter.try_add(bytes)) {
             Some(Some(count)) => self.note_charged(count),
-            _ => self.charge_below(None, bytes)?,
+            _ => self.charge_chain(bytes)?,
         }
         Ok(())
     }
 
-    /// Like `charge`, for the chain below `top`.
     #[inline(never)]
+    fn charge_chain(&self, bytes: usize) -> Result<(), &Self> {
+        self.charge_below(None, bytes)
+    }
+
+    /// Like `charge`, for the chain below `top`.
+    #[inline(always)]
     fn charge_below(&self, top: Option<&Self>, bytes: usize) -> Result<(), &Self> {
         if bytes == 0 {
             return Ok(());
         }
         // A charge that has to be undone could meanwhile get another refused, so look first.
-        let (tightest, left) = self.tightest(top);
-        if left < bytes {
-            return Err(tightest);
-        }
         let payers = || self.chain().take_while(|account| account.is_below(top));
+        if payers().any(|payer| payer.counter.left() < bytes) {
+            let (tightest, left) = self.tightest(top);
+            if left < bytes {
+                return Err(tightest);
+            }
+        }
         if let Some(full) = payers().find(|payer| payer.counter.try_add(bytes).is_none()) {
             self.release_below(Some(full), bytes, false);
             return Err(full);
@@ -210,20 +216,27 @@ impl<M> Account<M> {
 
     /// Visits the first `count` accounts of the lineage, the highest first. Bytes go back in that order: if a child had
     /// room again before its parent, they could count twice there, and get a sibling refused.
+    #[inline(always)]
     fn downwards<'a>(&'a self, count: usize, visit: &mut impl FnMut(&'a Self)) {
-        // It halves, so that a long line of ancestors needs neither memory nor much stack.
-        match (count, self.lineage().nth(count / 2)) {
-            (1, _) => visit(self),
-            (2.., Some(middle)) => {
-                middle.downwards(count - count / 2, visit);
-                self.downwards(count / 2, visit);
-            }
-            _ => {}
+        match count {
+            ..=8 => ((0..count)
+                .rev()
+                .filter_map(|level| self.lineage().nth(level)))
+            .for_each(visit),
+            _ => self.downwards_by_halves(count, visit),
         }
     }
 
+    /// For a long line of ancestors, this needs no memory and little stack, and is not quadratic.
+    #[cold]
+    fn downwards_by_halves<'a>(&'a self, count: usize, visit: &mut impl FnMut(&'a Self)) {
+        (self.lineage().nth(count / 2))
+            .inspect(|middle| middle.downwards(count - count / 2, visit));
+        self.downwards(count / 2, visit);
+    }
+
     /// Takes `bytes` off the chain below `top`, and serves those who were waiting for that.
-    #[inline(never)]
+    #[inline(always)]
     fn release_below(&self, top: Option<&Self>, bytes: usize, were_unspent: bool) {
         let (mut next, mut is_awaited) = (Some((self, bytes)), false);
         while let Some((lowest, bytes @ 1..)) = next.take() {

@@ -269,6 +269,7 @@ fn a_waiter_climbs_a_long_line_of_ancestors_at_scale() {
     let waiters = [(); 2].map(|()| Waiter::pending(&leaf, 64));
     drop(held);
     assert!(waiters.into_iter().all(|waiter| waiter.finish().is_ok()));
+    assert_eq!((leaf.available(), leaf.used(), root.used()), (64, 0, 0));
 }
 
 #[test]
