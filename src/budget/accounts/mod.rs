@@ -218,20 +218,19 @@ impl<M> Account<M> {
     /// room again before its parent, they could count twice there, and get a sibling refused.
     #[inline(always)]
     fn downwards<'a>(&'a self, count: usize, visit: &mut impl FnMut(&'a Self)) {
-        match count {
-            ..=8 => ((0..count)
-                .rev()
-                .filter_map(|level| self.lineage().nth(level)))
-            .for_each(visit),
-            _ => self.downwards_by_halves(count, visit),
+        if count > 8 {
+            return self.downwards_by_halves(count, visit);
         }
+        let ancestor = |level: usize| self.lineage().nth(level);
+        (0..count).rev().filter_map(ancestor).for_each(visit);
     }
 
     /// For a long line of ancestors, this needs no memory and little stack, and is not quadratic.
     #[cold]
     fn downwards_by_halves<'a>(&'a self, count: usize, visit: &mut impl FnMut(&'a Self)) {
-        (self.lineage().nth(count / 2))
-            .inspect(|middle| middle.downwards(count - count / 2, visit));
+        if let Some(middle) = self.lineage().nth(count / 2) {
+            middle.downwards(count - count / 2, visit);
+        }
         self.downwards(count / 2, visit);
     }
 
