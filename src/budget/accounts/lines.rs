@@ -107,6 +107,12 @@ impl<M> Lines<M> {
         self.place(waiter, Some(Line::ForRoom(address(account))));
     }
 
+    /// Takes a waiter out of its line, and off the books.
+    fn leave(&mut self, waiter: &WaiterRef<M>) {
+        waiter.withdraw();
+        self.place(waiter, None);
+    }
+
     /// Gives a waiter its outcome. Unless it is `Served`, the caller then serves its account.
     fn end(&mut self, waiter: &WaiterRef<M>, outcome: Outcome) {
         waiter.withdraw();
@@ -126,30 +132,35 @@ impl<M> Lines<M> {
     /// Stops at a waiter that has to go back to its own account's line, since that frees promises lower down.
     fn serve_until_let_down(&mut self, lowest: &Account<M>) -> Option<WaiterRef<M>> {
         for account in lowest.lineage() {
-            while let Some(first) = self.first(Line::ForRoom(address(account))) {
-                let has_passed: bool = first.try_pass(account);
-                let mut obstacle: Option<&Account<M>> = None;
-                if has_passed {
-                    self.place(&first, None);
-                    obstacle = (account.chain().skip(1))
-                        .find(|above| above.counter.left() < first.bytes());
-                }
-                // Its promises are not looked at while it climbs, which would be quadratic.
-                if obstacle.is_none() && first.is_let_down() {
-                    first.withdraw();
-                    self.join(&first, &first.account);
-                    return Some(first);
-                }
-                if !has_passed {
-                    break;
-                }
-                self.move_on(&first, account, obstacle);
+            if let Some(let_down) = self.serve_line(account) {
+                let_down.withdraw();
+                self.join(&let_down, &let_down.account);
+                return Some(let_down);
             }
             if account.shortfall_under_lock() > 0 {
                 while let Some(watcher) = self.first(Line::ForPressure(address(account))) {
                     self.end(&watcher, Outcome::LookAgain);
                 }
             }
+        }
+        None
+    }
+
+    /// Moves on those in `account`'s line until one does not fit, or until one is let down, which it returns. Promises
+    /// are not looked at while a waiter climbs, as that would be quadratic.
+    fn serve_line(&mut self, account: &Account<M>) -> Option<WaiterRef<M>> {
+        while account.counter.is_awaited() {
+            let first: WaiterRef<M> = self.first(Line::ForRoom(address(account)))?;
+            if !first.try_pass(account) {
+                return first.is_let_down().then_some(first);
+            }
+            self.place(&first, None);
+            let is_short = |above: &&Account<M>| above.counter.left() < first.bytes();
+            let obstacle: Option<&Account<M>> = account.chain().skip(1).find(is_short);
+            if obstacle.is_none() && first.is_let_down() {
+                return Some(first);
+            }
+            self.move_on(&first, account, obstacle);
         }
         None
     }
@@ -163,12 +174,7 @@ impl<M> Lines<M> {
         obstacle: Option<&Account<M>>,
     ) {
         let (above, bytes) = (|| account.chain().skip(1), waiter.bytes());
-        let charge_above = || {
-            let full: &Account<M> = above().find(|payer| payer.counter.try_add(bytes).is_none())?;
-            let undo = &mut |payer: &Account<M>| _ = payer.counter.subtract(bytes);
-            (account.guarantor()?).downwards(account.generation - full.generation - 1, undo);
-            Some(full)
-        };
+        let charge_above = || account.guarantor()?.add_below(None, bytes).err();
         let Some(obstacle) = obstacle.or_else(charge_above) else {
             waiter
                 .promisers()
@@ -230,8 +236,7 @@ impl<M> Lines<M> {
     pub(super) fn remove(&mut self, account: &Account<M>, ticket: Ticket) -> Box<Waiter<M>> {
         let found = self.waiters.find_mut(&(address(account), ticket)).remove();
         let waiter: WaiterRef<M> = found.expect("a ticket is used until it ends");
-        waiter.withdraw();
-        self.place(&waiter, None);
+        self.leave(&waiter);
         // SAFETY: by the invariants on `waiters` and `places`, it is a box to which no other reference is used again.
         unsafe { UnsafeRef::into_box(waiter) }
     }
@@ -250,8 +255,7 @@ impl<M> Lines<M> {
 
     fn refuse(&mut self, waiter: &WaiterRef<M>, refuser: &Account<M>) {
         // It is not to be told that it was in its own way.
-        waiter.withdraw();
-        self.place(waiter, None);
+        self.leave(waiter);
         self.end(waiter, Outcome::Refused(refuser.refuse(waiter.bytes())));
     }
 
@@ -313,8 +317,7 @@ impl<M> Lines<M> {
     pub(super) fn forget_lost_threads(&mut self) {
         self.each_of(0..=usize::MAX, |lines, waiter| {
             if !survived_fork(&waiter.asker) {
-                waiter.withdraw();
-                lines.place(waiter, None);
+                lines.leave(waiter);
                 (waiter.outcome).set(waiter.outcome.get().or(Some(Outcome::LookAgain)));
             }
         });

@@ -113,10 +113,10 @@ impl<M> Account<M> {
         successors(Some(self), |account| account.parent.as_deref())
     }
 
-    /// Whether this is not the account at the `top`.
+    /// The part of the chain that lies below `top`, which is all of it for `None`.
     #[inline(always)]
-    fn is_below(&self, top: Option<&Self>) -> bool {
-        top.is_none_or(|top| !ptr::eq(self, top))
+    fn chain_below<'a>(&'a self, top: Option<&Self>) -> impl Iterator<Item = &'a Self> {
+        (self.chain()).take_while(move |&account| top.is_none_or(|top| !ptr::eq(account, top)))
     }
 
     /// What the parent pays of the last `bytes` of a `count`. If this is prepaid, that is only an overdraft.
@@ -146,8 +146,9 @@ impl<M> Account<M> {
     /// Of the chain below `top`, the account that has the least left, and how much that is.
     fn tightest(&self, top: Option<&Self>) -> (&Self, usize) {
         let look = || {
-            let payers = self.chain().take_while(|account| account.is_below(top));
-            let lefts = payers.map(|account| (account, account.counter.left()));
+            let lefts = self
+                .chain_below(top)
+                .map(|account| (account, account.counter.left()));
             (lefts.min_by_key(|&(_, left)| left)).unwrap_or((self, usize::MAX))
         };
         match look() {
@@ -190,19 +191,34 @@ impl<M> Account<M> {
             return Ok(());
         }
         // A charge that has to be undone could meanwhile get another refused, so look first.
-        let payers = || self.chain().take_while(|account| account.is_below(top));
+        let payers = || self.chain_below(top);
         if payers().any(|payer| payer.counter.left() < bytes) {
             let (tightest, left) = self.tightest(top);
             if left < bytes {
                 return Err(tightest);
             }
         }
-        if let Some(full) = payers().find(|payer| payer.counter.try_add(bytes).is_none()) {
-            self.release_below(Some(full), bytes, false);
+        if let Err(full) = self.add_below(top, bytes) {
+            // A waiter may have found no room because of what has just been undone.
+            if (self.chain_below(Some(full))).any(|payer| payer.counter.is_awaited()) {
+                self.serve_waiters();
+            }
             return Err(full);
         }
         payers().for_each(|payer| payer.note_charged(payer.counter.count()));
         Ok(())
+    }
+
+    /// Adds `bytes` to all the counters of the chain below `top`, or to none. It takes no lock.
+    #[inline(always)]
+    fn add_below(&self, top: Option<&Self>, bytes: usize) -> Result<(), &Self> {
+        let refuses = |payer: &&Self| payer.counter.try_add(bytes).is_none();
+        let Some(full) = self.chain_below(top).find(refuses) else {
+            return Ok(());
+        };
+        let undo = &mut |payer: &Self| _ = payer.counter.subtract(bytes);
+        self.downwards(self.generation - full.generation, undo);
+        Err(full)
     }
 
     #[inline(always)]
@@ -234,13 +250,12 @@ impl<M> Account<M> {
         self.downwards(count / 2, visit);
     }
 
-    /// Takes `bytes` off the chain below `top`, and serves those who were waiting for that.
+    /// Takes `bytes` off the chain, and serves those who were waiting for that.
     #[inline(always)]
-    fn release_below(&self, top: Option<&Self>, bytes: usize, were_unspent: bool) {
+    fn release(&self, bytes: usize, were_unspent: bool) {
         let (mut next, mut is_awaited) = (Some((self, bytes)), false);
         while let Some((lowest, bytes @ 1..)) = next.take() {
-            let payers = lowest.chain().take_while(|account| account.is_below(top));
-            lowest.downwards(payers.count(), &mut |account| {
+            lowest.downwards(lowest.chain().count(), &mut |account| {
                 if were_unspent && account.parent.is_none() {
                     self.tree.unspent.fetch_sub(bytes, Relaxed);
                 }
@@ -259,9 +274,13 @@ impl<M> Account<M> {
     /// Charges `bytes` that have no memory behind them.
     #[inline]
     pub(super) fn reserve(&self, bytes: usize) -> Result<(), OutOfMemory> {
-        (self.charge(bytes)).map_err(|full| full.refuse(bytes))?;
-        self.note_reserved(bytes);
-        Ok(())
+        (self.try_reserve(bytes)).map_err(|full| full.refuse(bytes))
+    }
+
+    /// Like `reserve`, but only says which account would refuse.
+    #[inline(always)]
+    fn try_reserve(&self, bytes: usize) -> Result<(), &Self> {
+        self.charge(bytes).map(|()| self.note_reserved(bytes))
     }
 
     #[inline(always)]
@@ -275,7 +294,7 @@ impl<M> Account<M> {
     #[inline]
     pub(super) fn unreserve(&self, bytes: usize) {
         if self.parent.is_some() {
-            self.release_below(None, bytes, true);
+            self.release(bytes, true);
         } else if bytes > 0 {
             self.spend_reserved(bytes);
             self.refund(bytes);
@@ -317,7 +336,7 @@ impl<M> Account<M> {
         if was_prepaid {
             self.tree.unspent.fetch_add(bytes, Relaxed);
         }
-        self.release_below(None, bytes, was_prepaid);
+        self.release(bytes, was_prepaid);
         self.usage()
     }
 }

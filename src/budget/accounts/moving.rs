@@ -55,8 +55,7 @@ impl<M> Account<M> {
         target: &Self,
     ) -> Option<Result<(), OutOfMemory>> {
         let common_ancestor: &Self = self.common_ancestor(target)?;
-        let top: Option<&Self> = Some(common_ancestor);
-        if let Err(full) = target.charge_below(top, bytes) {
+        if let Err(full) = target.charge_below(Some(common_ancestor), bytes) {
             return Some(Err(full.refuse(bytes)));
         }
         let mut is_awaited: bool = false;
@@ -71,7 +70,7 @@ impl<M> Account<M> {
             self.serve_waiters();
         }
         // The chain ends at a prepaid account, so the ancestors would pay twice.
-        if target.chain().all(|account| account.is_below(top)) {
+        if !(target.chain()).any(|account| ptr::eq(account, common_ancestor)) {
             common_ancestor.unreserve(bytes);
         }
         Some(Ok(()))

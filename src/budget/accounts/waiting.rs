@@ -35,9 +35,7 @@ impl<M> Wait<M> {
         let Some(bytes) = self.bytes else {
             return Some(self.account.shortfall()).filter(|&shortfall| shortfall > 0);
         };
-        self.account.charge(bytes).ok()?;
-        self.account.note_reserved(bytes);
-        Some(bytes)
+        self.account.try_reserve(bytes).ok().map(|()| bytes)
     }
 
     /// The bytes that are now reserved for the caller, or the shortfall. Until then a `sleeper` is kept.
