@@ -329,7 +329,7 @@ fn threads_hand_everything_back_even_from_late_destructors() {
     fn test<A: ProcessWide>() {
         for turn in 0..scaled(2000) {
             let work = move || {
-                // Touching it first or last puts its destructor after or before the cache's.
+                // Touching it first or last has it dropped after or before the thread gives up its shard.
                 if turn % 2 == 0 {
                     KEPT.take();
                 }

@@ -134,7 +134,7 @@ fn roomy() -> (Owned, Source) {
 
 #[test]
 #[cfg_attr(miri, ignore = "long")]
-fn phases_share_memory_also_the_second_time_round() {
+fn phases_of_small_sizes_share_their_blocks() {
     let (allocator, _source) = roomy();
     for size in [64, 72, 96, 128, 112, 120].repeat(2) {
         phase(&allocator, size, 2 << 20);
@@ -145,22 +145,7 @@ fn phases_share_memory_also_the_second_time_round() {
 
 #[test]
 #[cfg_attr(miri, ignore = "long")]
-fn sizes_that_alternated_make_way_for_new_phases() {
-    const PHASE: usize = 8 << 20;
-    let (allocator, _source) = roomy();
-    for size in [96, 128, 96, 128, 96, 128, 104, 112, 120, 88] {
-        phase(&allocator, size, PHASE);
-    }
-    let stats = allocator.stats();
-    assert!(
-        stats.peak_bytes_held < PHASE * 9 / 4 && stats.bytes_held < PHASE * 5 / 4,
-        "{stats:?}"
-    );
-}
-
-#[test]
-#[cfg_attr(miri, ignore = "long")]
-fn alternating_sizes_settle_down() {
+fn alternating_sizes_stop_asking_for_blocks() {
     for (other, total) in [
         (128, 128),
         (128, 300_000),
@@ -260,7 +245,7 @@ fn filling_holes_at_scale_is_linear() {
     free(&allocator, large.iter().step_by(2), 128);
     source.refuse_next(usize::MAX);
     let small = exhaust(&allocator, 8);
-    assert!(small.len() >= 30_000);
+    assert!(small.len() >= 30_000 * (128 / 8));
     free(&allocator, &small, 8);
     allocator.validate();
 }

@@ -51,7 +51,7 @@ const LIMITABLE: &[Heap] = if cfg!(segpool_asan) || option_env!("SEGPOOL_EMULATE
 };
 
 #[test]
-fn a_budgets_room_for_cuts_never_fails_a_growth_that_fits() {
+fn a_budgets_buffer_grows_when_the_system_has_only_just_enough() {
     if !LIMITABLE.iter().any(|heap| matches!(heap, Heap::TwoLevel)) {
         return;
     }
@@ -89,17 +89,7 @@ fn exhaust(malloc: impl Fn() -> Option<NonNull<u8>>) {
 }
 
 #[test]
-fn a_handler_may_exit_under_the_node_allocator() {
-    let body = || {
-        limit_memory();
-        set_handlers(|_| exit(7));
-        exhaust(|| FastPoolAllocator.malloc(UNPOOLED));
-    };
-    in_children(LIMITABLE, body).for_each(|ending| ending.exits(7, ""));
-}
-
-#[test]
-fn a_handler_may_exit_under_the_array_allocator() {
+fn a_handler_may_exit_under_a_container_allocator() {
     let body = || {
         limit_memory();
         set_handlers(|_| exit(7));

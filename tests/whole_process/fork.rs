@@ -15,7 +15,7 @@ use segpool::{
 use crate::child::passes_in_children;
 use crate::heap::{Heap, TWO_LEVEL};
 
-/// Takes every lock, and has the other two allocators call the global one.
+/// Takes the lock of each process-wide allocator.
 fn use_every_allocator() {
     black_box(Vec::from_iter((0..50).map(Box::new)));
     for layout in [Layout::new::<u64>(), Layout::new::<[u64; 100]>()] {

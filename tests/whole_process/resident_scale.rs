@@ -207,7 +207,7 @@ fn zeroed_memory_is_not_touched() {
 }
 
 #[test]
-fn an_idle_shard_pins_little() {
+fn trim_gives_back_what_an_idle_thread_has_freed() {
     measured(|grown| {
         let meet = Barrier::new(2);
         let left = std::thread::scope(|scope| {

@@ -8,7 +8,7 @@ use segpool::{Buffer, OwnedTwoLevelAllocator};
 
 use super::support::{Piece, layout, memory, memory_for};
 
-/// Less than a unit, whole units, and a last unit that the value shares with padding.
+/// Less than a chunk, whole chunks, and a last chunk that the value shares with padding.
 const SIZES: [usize; 7] = [1, 7, 8, 9, 16, 21, 300];
 
 /// Numbers the bytes at `start`, and calls `free` while they belong to a `Box` that is an argument.
@@ -51,7 +51,7 @@ fn a_heap_lists_a_box_and_hands_it_out_again() {
 fn a_box_shrinks_or_slides_down_over_itself() {
     for size in SIZES {
         for new_size in [1, size.next_multiple_of(8) + 1] {
-            // So small that a growing block gets no margin.
+            // So small that a growing run gets no margin.
             let mut bytes = memory_for(size.next_multiple_of(8) + 24);
             let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
             let [below, value, above] =

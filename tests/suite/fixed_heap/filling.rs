@@ -56,7 +56,7 @@ fn a_full_heap_shrinks_in_place_and_reuses_the_rest() {
 
 #[test]
 fn one_vector_reaches_64_kib_in_66() {
-    // Also above a neighbour that was freed meanwhile, and so is on a list.
+    // Also above a neighbour that was freed meanwhile.
     for neighbour in [8, 2000, 30_000] {
         let mut bytes = memory(66 << 10);
         let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));

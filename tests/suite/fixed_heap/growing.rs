@@ -1,4 +1,4 @@
-//! How much a fixed heap copies for blocks that grow by small steps.
+//! How much a fixed heap copies for buffers that grow by small steps.
 
 use std::alloc::GlobalAlloc;
 

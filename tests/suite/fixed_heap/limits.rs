@@ -24,7 +24,7 @@ fn a_limit_holds_whenever_it_is_set_and_can_be_lifted() {
 }
 
 #[test]
-fn a_block_grows_up_to_the_limit_and_shrinks_beyond_it() {
+fn an_allocation_grows_up_to_the_limit_and_shrinks_beyond_it() {
     let mut bytes = memory(8192);
     let heap = OwnedTwoLevelAllocator::new_in(Buffer::new(&mut bytes));
     let [idle, mut piece] = [400, 600].map(|size| Piece::take(&heap, layout(size, 8)).unwrap());

@@ -118,7 +118,7 @@ mod critical_sections {
     }
 
     #[test]
-    fn a_heap_leaves_few_blocks_for_one_call_to_merge() {
+    fn a_heap_leaves_few_runs_for_one_call_to_merge() {
         let mut bytes = memory(16 << 10);
         let heap: OwnedTwoLevelAllocator<_, CriticalSectionLock> =
             OwnedTwoLevelAllocator::with_custom_lock(Buffer::new(&mut bytes));

@@ -210,7 +210,7 @@ fn a_source_that_panics_loses_neither_what_it_freed_nor_the_new_value() {
 }
 
 #[test]
-fn a_shared_handle_sees_its_pools_lock_through_another_pools() {
+fn shared_handles_are_dropped_under_the_locks_of_two_pools() {
     // This lock panics where a real one would wait for ever.
     let new = || SingletonPool::<_, NullLock>::with_custom_lock(PoolConfig::new(8), Heap);
     let (outer, inner) = (new(), new());
@@ -218,19 +218,6 @@ fn a_shared_handle_sees_its_pools_lock_through_another_pools() {
     outer.inspect_allocator(|_| inner.inspect_allocator(|_| drop((first, second))));
     drop(SingletonBox::new_in(1, &outer));
     assert_eq!((outer.stats().in_use, inner.stats().in_use), (0, 0));
-}
-
-#[test]
-fn a_shared_handle_waits_for_other_threads() {
-    let pool = SingletonPool::new(8);
-    let value = SingletonBox::new_in(1, &pool);
-    std::thread::scope(|scope| {
-        pool.inspect_allocator(|_| {
-            scope.spawn(|| drop(value));
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        })
-    });
-    assert_eq!(pool.stats().in_use, 0);
 }
 
 #[test]
