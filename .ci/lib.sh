@@ -80,7 +80,7 @@ enter_lean_package() {
 # test_under RUNNER TARGET OPTION...: the quick form of the tests, built for TARGET with the checks off.
 # It leaves out the long ones, and those that `also_skip` names.
 test_under() {
-  local skipped=(scale million repeated_passes ${also_skip:-})
+  local skipped=(scale million ${also_skip:-})
   SEGPOOL_FEW_CASES=1 SEGPOOL_EMULATED=1 cargo test --tests --no-fail-fast "${integrations[@]}" "${unchecked[@]}" \
     --config "target.$2.runner='$1'" --target "${@:2}" -- "${skipped[@]/#/--skip=}"
 }

@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use crate::process::Process;
-use crate::turns::{in_turns, median};
 use crate::work::Work;
 use crate::workers::Workers;
 
@@ -22,6 +21,21 @@ pub struct Score {
     pub nanoseconds: f64,
     /// The median of how far the resident set grew, where the system tells.
     pub peak_kib: Option<u64>,
+    /// The median of the page faults for each operation once it has warmed up, where the system tells.
+    pub faults: Option<f64>,
+}
+
+/// One contestant's figures, from all its launches.
+#[derive(Clone, Default)]
+struct Samples {
+    nanoseconds: Vec<f64>,
+    peak_kib: Vec<u64>,
+    faults: Vec<f64>,
+}
+
+fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> Option<T> {
+    values.sort_by(|a, b| a.partial_cmp(b).expect("numbers"));
+    values.get(values.len() / 2).copied()
 }
 
 struct Launch {
@@ -60,42 +74,42 @@ impl Launch {
         }
     }
 
-    /// Nanoseconds for each operation, until this launch has had its share of time.
-    fn sample(&mut self, work: &Work) -> Option<f64> {
-        self.samples_left = self.samples_left.checked_sub(1)?;
-        let operations: f64 = f64::from(self.rounds) * work.operations as f64;
-        Some(self.process.ask(&[self.rounds]) / operations)
+    /// Takes one more sample, unless this launch has had its share of time.
+    fn sample(&mut self, work: &Work, samples: &mut Samples) {
+        if self.samples_left > 0 {
+            self.samples_left -= 1;
+            let operations: f64 = f64::from(self.rounds) * work.operations as f64;
+            let before: Option<u64> = self.process.faults();
+            (samples.nanoseconds).push(self.process.ask(&[self.rounds]) / operations);
+            let both = before.zip(self.process.faults());
+            (samples.faults)
+                .extend(both.map(|(before, after)| (after - before) as f64 / operations));
+        }
     }
 }
 
-/// A score for each of `contestants` that could be built.
-pub fn scores(
-    contestants: &[impl AsRef<str>],
-    work: &Work,
-    workers: &Workers,
-) -> Vec<Option<Score>> {
-    let mut results: Vec<(Vec<f64>, Vec<u64>)> = vec![Default::default(); contestants.len()];
+/// A score for each of `contestants` that could be built. They take turns, so that drift or a noisy moment does not
+/// fall on one alone.
+pub fn scores(contestants: &[&str], work: &Work, workers: &Workers) -> Vec<Option<Score>> {
+    let mut results: Vec<Samples> = vec![Samples::default(); contestants.len()];
     for _ in 0..workers.launches {
-        let mut launches: Vec<_> = contestants
-            .iter()
-            .zip(&mut results)
-            .filter_map(|(name, result)| Some((workers.command(name.as_ref())?, result)))
-            .map(|(command, result)| (Launch::warmed_up(command, work), result))
+        let mut launches: Vec<(Launch, &mut Samples)> = (contestants.iter().zip(&mut results))
+            .filter_map(|(name, samples)| Some((workers.command(name)?, samples)))
+            .map(|(command, samples)| (Launch::warmed_up(command, work), samples))
             .collect();
-        let samples = in_turns(MOST_SAMPLES_A_LAUNCH, &mut launches, |(launch, _)| {
-            launch.sample(work)
-        });
-        for ((Launch { process, .. }, (times, peaks)), samples) in launches.into_iter().zip(samples)
-        {
-            times.extend(samples.into_iter().flatten());
-            peaks.extend(process.resident().map(|resident| resident.peak));
+        for _ in 0..MOST_SAMPLES_A_LAUNCH {
+            (launches.iter_mut()).for_each(|(launch, samples)| launch.sample(work, samples));
+        }
+        for (Launch { process, .. }, samples) in launches {
+            (samples.peak_kib).extend(process.resident().map(|resident| resident.peak));
             process.finish();
         }
     }
-    let score = |(times, peaks)| {
+    let score = |samples: Samples| {
         Some(Score {
-            nanoseconds: median(times)?,
-            peak_kib: median(peaks),
+            nanoseconds: median(samples.nanoseconds)?,
+            peak_kib: median(samples.peak_kib),
+            faults: median(samples.faults),
         })
     };
     results.into_iter().map(score).collect()

@@ -2,8 +2,7 @@
 //!
 //! A worker reads its numbers (a count, then that many, all native `u32`) and pauses: it prints a
 //! line and waits for one more number. Then it sets up. A timed worker reads counts, runs that many
-//! rounds for each, and prints the nanoseconds that they took. A memory scenario runs once, printing
-//! 0 at each further pause and 1 at the last.
+//! rounds for each, and prints the nanoseconds that they took. A memory scenario runs once, and pauses twice more.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -79,12 +78,11 @@ impl Process {
         })
     }
 
-    /// Ends the work, and returns the figures that the worker prints as it leaves.
-    pub fn last_words(mut self) -> Vec<f64> {
-        drop(self.child.stdin.take());
-        let words: Vec<f64> = std::iter::from_fn(|| self.answer()).collect();
-        self.finish();
-        words
+    /// The page faults so far that read no file, where the system tells.
+    pub fn faults(&self) -> Option<u64> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).ok()?;
+        let (_, after_name) = stat.rsplit_once(')')?;
+        after_name.split_whitespace().nth(7)?.parse().ok()
     }
 
     pub fn finish(mut self) {

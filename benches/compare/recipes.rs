@@ -9,7 +9,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
 
 /// The peers that are built apart from this program. A name comes before any that it starts with.
-pub const LIBRARIES: [&str; 5] = ["boost", "glibc", "mimalloc3", "mimalloc", "jemalloc"];
+pub const LIBRARIES: [&str; 4] = ["boost", "glibc", "mimalloc3", "mimalloc"];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -25,7 +25,7 @@ pub enum Recipe {
 
 impl Recipe {
     /// Where the worker is, or `None` after saying why there is none.
-    pub fn program(&self, build: bool) -> Option<PathBuf> {
+    pub fn program(&self) -> Option<PathBuf> {
         let (kind, name): (&str, &str) = match self {
             Self::Cpp(library) => ("cpp", library),
             Self::Global(library) => ("global", library),
@@ -33,8 +33,6 @@ impl Recipe {
         };
         let program = Path::new(FOLDER).join(format!("{kind}-{}", name.replace('/', "-")));
         let outcome: Outcome = match self {
-            _ if !build && program.exists() => Ok(()),
-            _ if !build => Err("it has not been built; run once without --no-build".into()),
             Self::Cpp(library) => cpp(library, &program),
             Self::Global(library) => global(library, &program),
             Self::Revision(revision) => at_revision(revision, &program),
@@ -45,7 +43,7 @@ impl Recipe {
         eprintln!("Leaving out {name}: {cause}");
         match name {
             "boost" => eprintln!("  On Debian it needs: g++ libboost1.81-dev"),
-            "mimalloc" | "jemalloc" => eprintln!("  On Debian it needs: g++ lib{name}-dev"),
+            "mimalloc" => eprintln!("  On Debian it needs: g++ libmimalloc-dev"),
             _ => {}
         }
         None
@@ -75,7 +73,6 @@ fn cpp(library: &str, program: &Path) -> Outcome {
     let flags: &[&str] = match library {
         "boost" => &["-DWITH_BOOST"],
         "mimalloc" => &["-DWITH_MIMALLOC", "-lmimalloc"],
-        "jemalloc" => &["-DWITH_JEMALLOC", "-l:libjemalloc_pic.a"],
         _ => &[],
     };
     run(Command::new("g++")
@@ -113,6 +110,7 @@ fn dev_dependencies(manifest: &str) -> Outcome<&str> {
 
 /// Puts today's benchmark, and all that it needs but the library, in place of `package`'s own.
 fn replace_benchmark(package: &Path) -> Outcome {
+    fs::remove_dir_all(package.join("benches"))?;
     run(Command::new("cp")
         .current_dir(ROOT)
         .args(["-Rp", "benches", "examples", "Cargo.lock"])

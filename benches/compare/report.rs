@@ -1,25 +1,33 @@
 //! Figures and tables in Markdown.
 
-/// What a table calls `contestant`.
-pub fn name(contestant: &str) -> &str {
-    match contestant.split_once('/') {
-        Some(("Pool", chunk)) if chunk.parse::<usize>().is_ok() => "ordered_malloc_n",
-        Some((name, _)) => name,
-        None => contestant,
-    }
-}
-
 /// `value` to about three figures.
 pub fn figure(value: f64) -> String {
     let decimals: usize = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }
 
+/// `value` to about two figures, and none after the first decimal.
+pub fn rough(value: f64) -> String {
+    let decimals: usize = usize::from((0.05..9.95).contains(&value));
+    format!("{value:.decimals$}")
+}
+
+pub fn mib(kib: u64) -> f64 {
+    kib as f64 / 1024.0
+}
+
+/// In nanoseconds with no unit, unless it is long.
+pub fn time(nanoseconds: f64) -> String {
+    match nanoseconds {
+        1e6.. => format!("{} ms", figure(nanoseconds / 1e6)),
+        _ => figure(nanoseconds),
+    }
+}
+
 /// `ours` over `theirs`, as a fraction once decimals would hide it.
 pub fn ratio(ours: f64, theirs: f64) -> String {
     match ours / theirs {
         ratio if !ratio.is_normal() => "–".into(),
-        ratio if ratio < 1e-4 => "< 1/10000".into(),
         ratio if ratio < 0.1 => format!("1/{:.0}", 1.0 / ratio),
         ratio => figure(ratio),
     }

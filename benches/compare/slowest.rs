@@ -9,7 +9,6 @@ use segpool::Pool;
 use crate::options::Options;
 use crate::random::Random;
 use crate::report::{figure, print_heading, print_line};
-use crate::turns::{best_of_each, in_turns};
 use crate::work::{Order, Work, permutation};
 
 const SECTION: &str = "Slowest call";
@@ -73,12 +72,6 @@ fn run_after_ordered_frees(watch: &mut Stopwatch) {
     watch.time(|| pool.ordered_malloc_n(2));
 }
 
-fn run_after_run_frees(watch: &mut Stopwatch) {
-    // SAFETY: each chunk is freed once.
-    let mut pool: Pool = half_emptied(|pool, chunk| unsafe { pool.ordered_free_n(chunk, 1) });
-    watch.time(|| pool.ordered_malloc_n(2));
-}
-
 fn replaced_runs(watch: &mut Stopwatch) {
     let (work, mut pool): (Work, Pool) = (Work::churn(LIVE / 10, 32, 32), Pool::new(32));
     pool.reserve(2 * LIVE as usize);
@@ -115,40 +108,6 @@ fn plain_runs(watch: &mut Stopwatch) {
     }
 }
 
-/// Trims a block with 10,000 holes of 8 KiB, and then again after each further free.
-fn repeated_trims(watch: &mut Stopwatch) {
-    const RUN: usize = 128;
-    let mut pool: Pool = Pool::with_sizes(64, 20_000 * RUN, 0);
-    let runs = Vec::from_iter((0..20_000).map(|_| pool.malloc_run(RUN).expect("memory")));
-    for &run in runs.iter().step_by(2) {
-        // SAFETY: each run is freed once.
-        unsafe { pool.free_run(run, RUN) };
-    }
-    pool.trim();
-    for &run in runs.iter().skip(1).step_by(1000) {
-        // SAFETY: likewise, as these are the odd ones.
-        unsafe { pool.free_run(run, RUN) };
-        watch.time(|| pool.trim());
-    }
-}
-
-/// Asks a full pool again for an aligned run that none of its holes has.
-fn aligned_refusals(watch: &mut Stopwatch) {
-    const HOLES: usize = 100_000;
-    let mut pool: Pool = Pool::new(256);
-    pool.set_byte_limit(HOLES * 1025);
-    let run = (pool.ordered_malloc_n_aligned(4 * HOLES, 1024)).expect("memory");
-    while pool.malloc().is_some() {}
-    for hole in 0..HOLES {
-        let first = run.map_addr(|address| address.saturating_add(hole * 1024 + 256));
-        // SAFETY: disjoint parts of the run.
-        unsafe { pool.ordered_free_n(first, 2) };
-    }
-    let mut refused = || assert!(pool.ordered_malloc_n_aligned(2, 1024).is_none());
-    refused();
-    (0..20).for_each(|_| watch.time(&mut refused));
-}
-
 pub fn report(options: &Options) {
     type Scenario = fn(&mut Stopwatch);
     let mut scenarios: Vec<(&str, Scenario)> = vec![
@@ -160,7 +119,6 @@ pub fn report(options: &Options) {
             run_after_plain_frees,
         ),
         ("the same, made by `ordered_free`", run_after_ordered_frees),
-        ("the same, made by `ordered_free_n`", run_after_run_frees),
         (
             "100,000 runs taken and replaced at random, after `reserve`",
             replaced_runs,
@@ -169,27 +127,20 @@ pub fn report(options: &Options) {
             "1,000,000 `free_run` at random, then as many `malloc_run`",
             plain_runs,
         ),
-        (
-            "`trim` again after one free, among 10,000 holes",
-            repeated_trims,
-        ),
-        (
-            "an aligned run refused again, among 100,000 holes",
-            aligned_refusals,
-        ),
     ];
     scenarios.retain(|(title, _)| options.select(&format!("{SECTION}: {title}")));
     if !scenarios.is_empty() {
         print_heading(SECTION, "Calls", &["Slowest, µs"]);
     }
-    // One at a time, since a scenario's samples take up to 80 MB.
     for (title, scenario) in scenarios {
-        let samples = in_turns(REPEATS, &mut [scenario], |scenario| {
+        let mut best: Vec<f64> = Vec::new();
+        for _ in 0..REPEATS {
             let mut watch: Stopwatch = Stopwatch::default();
             scenario(&mut watch);
-            watch.0
-        });
-        let slowest: f64 = best_of_each(&samples[0]).into_iter().fold(0.0, f64::max);
+            (watch.0.iter_mut().zip(best)).for_each(|(time, best)| *time = time.min(best));
+            best = watch.0;
+        }
+        let slowest: f64 = best.into_iter().fold(0.0, f64::max);
         print_line(title, &[figure(slowest)]);
     }
 }

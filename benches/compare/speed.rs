@@ -1,41 +1,58 @@
-//! The timed rows beside the peers: a table for each section, with a column for each contestant.
+//! The timed rows beside the peers: a table for each section.
+
+use std::collections::HashMap;
 
 use crate::measure::{self, Score};
-use crate::report::{figure, name, print_heading, print_line, ratio};
+use crate::report::{mib, print_heading, print_line, ratio, rough, time};
 use crate::rows::Section;
-use crate::workers::Workers;
+use crate::workers::{Workers, is_peer};
 
-pub fn report(section: &Section, workers: &Workers) {
-    let mut columns: Vec<&str> = Vec::new();
-    for contestant in section.rows.iter().flat_map(|row| &row.contestants) {
-        if !columns.contains(&name(contestant)) && workers.command(contestant).is_some() {
-            columns.push(name(contestant));
-        }
-    }
-    let (unit, nanoseconds_each) = section.unit;
-    let mut headings: Vec<String> = vec![String::new()];
-    headings.extend(columns.iter().map(|name| format!("`{name}`")));
-    print_heading(section.title, "Work", &headings);
+/// What a section's rows have scored, by their titles.
+pub struct Table {
+    pub title: &'static str,
+    pub rows: HashMap<String, Vec<Option<Score>>>,
+}
 
+/// The time, and in brackets the MiB resident and perhaps the page faults in 1,000 operations.
+fn cell(score: Score, shows_faults: bool) -> String {
+    let faults = score.faults.filter(|_| shows_faults);
+    let memory = [
+        score.peak_kib.map(mib),
+        faults.map(|faults| faults * 1000.0),
+    ];
+    let memory = Vec::from_iter(memory.into_iter().flatten().map(rough));
+    format!("{} ({})", time(score.nanoseconds), memory.join(", "))
+}
+
+pub fn report(section: &Section, workers: &Workers) -> Table {
+    let mut contestants = section.rows.iter().flat_map(|row| &row.contestants);
+    let has_peers: bool = contestants.any(|contestant| is_peer(contestant));
+    let last = has_peers.then_some("Ratio");
+    print_heading(
+        section.title,
+        "Work",
+        &[section.columns, last.as_slice()].concat(),
+    );
+
+    let mut rows = HashMap::new();
     for row in &section.rows {
         let scores = measure::scores(&row.contestants, &(row.work)(), workers);
-        let mut times: Vec<String> = vec![unit.into()];
-        let mut peaks: Vec<String> = vec!["KiB".into()];
-        for column in &columns {
-            let index = row.contestants.iter().position(|one| name(one) == *column);
-            let score: Option<Score> = index.and_then(|index| scores[index]);
-            let time = score.map(|Score { nanoseconds, .. }| {
-                let time: String = figure(nanoseconds / nanoseconds_each);
-                match scores[0].filter(|_| index != Some(0)) {
-                    Some(ours) => format!("{time} ({})", ratio(ours.nanoseconds, nanoseconds)),
-                    None => time,
-                }
-            });
-            let peak = score.and_then(|score| score.peak_kib);
-            times.push(time.unwrap_or_default());
-            peaks.push(peak.map(|kib| kib.to_string()).unwrap_or_default());
-        }
-        print_line(&row.title, &times);
-        print_line("", &peaks);
+        let cells = scores
+            .iter()
+            .map(|score| score.map(|score| cell(score, section.shows_faults)));
+        let peers = scores
+            .iter()
+            .zip(&row.contestants)
+            .filter(|(_, name)| is_peer(name));
+        let times = peers.filter_map(|(score, _)| Some((*score)?.nanoseconds));
+        let both = scores[0].zip(times.reduce(f64::min));
+        let last = last.map(|_| both.map(|(ours, quickest)| ratio(ours.nanoseconds, quickest)));
+        let cells = Vec::from_iter(cells.chain(last).map(Option::unwrap_or_default));
+        print_line(&row.title, &cells);
+        rows.insert(row.title.clone(), scores);
+    }
+    Table {
+        title: section.title,
+        rows,
     }
 }

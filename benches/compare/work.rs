@@ -5,7 +5,7 @@ use crate::trace::{self, Event};
 
 /// In a script, marks a step that cuts a run down to the given size.
 pub const SHRINK: u32 = 1 << 31;
-pub const PHASE_SIZES: [u32; 14] = [24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128];
+const PHASE_SIZES: [u32; 14] = [24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128];
 
 #[derive(Clone)]
 pub struct Work {
@@ -18,7 +18,6 @@ pub struct Work {
 
 #[derive(Clone, Copy)]
 pub enum Order {
-    Oldest,
     Newest,
     Random,
 }
@@ -27,7 +26,6 @@ pub fn permutation(count: u32, order: Order) -> Vec<u32> {
     let mut slots: Vec<u32> = (0..count).collect();
     let mut random: Random = Random::new();
     match order {
-        Order::Oldest => {}
         Order::Newest => slots.reverse(),
         Order::Random => {
             (1..count).for_each(|last| slots.swap(last as usize, random.below(last + 1) as usize))
@@ -158,32 +156,7 @@ impl Work {
         }
     }
 
-    /// A script that runs once and writes to every byte that it takes.
-    fn written(steps: &[[u32; 2]]) -> Self {
-        Self {
-            shape: "written",
-            ..Self::script(steps, &[])
-        }
-    }
-
-    /// A trace that keeps what the program left.
-    pub fn written_trace(file: &[u8]) -> Self {
-        Self::written(&trace_steps(file))
-    }
-
-    /// Takes 256 MiB in pieces of 16 KiB, and frees them at random until 12 MiB are left.
-    pub fn evicted_cache() -> Self {
-        let (pieces, kept): (u32, usize) = (256 * 64, 12 * 64);
-        let evicted = permutation(pieces, Order::Random).into_iter().skip(kept);
-        let taken = (0..pieces).map(|slot| [slot, 16 << 10]);
-        Self::written(
-            &taken
-                .chain(evicted.map(|slot| [slot, 0]))
-                .collect::<Vec<_>>(),
-        )
-    }
-
-    /// Takes and frees 64 MiB of each size in turn, keeping one in `kept_one_in` unless that is 0.
+    /// Takes and frees 64 MiB of each size in turn, keeping one in `kept_one_in`.
     pub fn phases(kept_one_in: u32) -> Self {
         Self {
             shape: "phases",

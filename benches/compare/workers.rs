@@ -1,6 +1,6 @@
 //! Finds the program that serves a contestant, building it on first use.
 //!
-//! In a contestant's name, what follows a `/` picks a set-up and is not shown. `/global` makes it
+//! In a contestant's name, what follows a `/` picks a set-up. `/global` makes it
 //! the global allocator, and a leading `REVISION@` takes it from that git revision.
 
 use std::cell::RefCell;
@@ -8,12 +8,22 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::options::Options;
 use crate::recipes::{LIBRARIES, Recipe};
+use crate::rows::NOBODY;
 
-pub struct Workers<'a> {
+/// The peers that this program serves itself.
+const CRATES: [&str; 7] = [
+    "Box",
+    "Semaphore",
+    "System",
+    "offset-allocator",
+    "rlsf",
+    "shared_arena",
+    "slab",
+];
+
+pub struct Workers {
     pub launches: usize,
-    options: &'a Options,
     /// `None` for a worker that did not build.
     built: RefCell<HashMap<Recipe, Option<PathBuf>>>,
 }
@@ -28,30 +38,31 @@ fn recipe(contestant: &str) -> Option<Recipe> {
         .find(|library| contestant.starts_with(library));
     match library {
         _ if contestant.ends_with("/global") => Some(Recipe::Global(library.unwrap_or("segpool"))),
-        _ if contestant == "__pool_alloc" => Some(Recipe::Cpp("glibc")),
         _ => library.map(Recipe::Cpp),
     }
 }
 
-impl<'a> Workers<'a> {
-    pub fn new(options: &'a Options) -> Self {
+pub fn is_peer(contestant: &str) -> bool {
+    (LIBRARIES.iter().chain(&CRATES)).any(|peer| contestant.starts_with(peer))
+}
+
+impl Workers {
+    pub fn new(launches: usize) -> Self {
         Self {
-            launches: options.launches,
-            options,
+            launches,
             built: RefCell::default(),
         }
     }
 
     /// The command that starts `contestant`, unless it is left out or did not build.
     pub fn command(&self, contestant: &str) -> Option<Command> {
-        let without = &self.options.without;
-        if without.iter().any(|start| contestant.starts_with(start)) {
+        if contestant == NOBODY {
             return None;
         }
         let program: PathBuf = match recipe(contestant) {
             None => std::env::current_exe().expect("this program"),
             Some(recipe) => (self.built.borrow_mut().entry(recipe))
-                .or_insert_with_key(|recipe| recipe.program(self.options.build))
+                .or_insert_with_key(Recipe::program)
                 .clone()?,
         };
         let mut command: Command = Command::new(program);

@@ -1,4 +1,4 @@
-// The timed loops. Each mirrors its namesake in ../worker/loops.rs.
+// The timed loops. Each mirrors its namesake in ../worker.
 #pragma once
 
 #include <chrono>
@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 #include <vector>
 
 using Numbers = std::vector<uint32_t>;
@@ -62,12 +63,6 @@ void serve(Round round) {
 }
 
 template <class Chunks>
-[[gnu::noinline]] void repeat(Chunks& chunks, size_t times) {
-  escape(&chunks);
-  for (size_t i = 0; i < times; ++i) chunks.give(chunks.take(i));
-}
-
-template <class Chunks>
 [[gnu::noinline]] void batch(Chunks& chunks, void** slots, const uint32_t* order, size_t live) {
   escape(&chunks);
   for (size_t i = 0; i < live; ++i) slots[i] = chunks.take(i);
@@ -106,18 +101,32 @@ template <class Runs>
   }
 }
 
+// Since it runs on threads of its own, the peers' locks are real.
+template <class Chunks>
+void nodes(uint32_t count, uint32_t rounds, const uint32_t* order, size_t live) {
+  std::vector<std::thread> threads;
+  while (count--) {
+    threads.emplace_back([=] {
+      Chunks chunks;
+      std::vector<void*> slots(live);
+      for (uint32_t round = 0; round < rounds; ++round) batch(chunks, slots.data(), order, live);
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
 template <class Chunks>
 void serve_chunks(const std::string& shape, const Numbers& numbers) {
-  std::vector<void*> slots(shape == "repeat" ? numbers[0] : numbers.size());
+  std::vector<void*> slots(numbers.size());
   ready();
   if (shape == "fresh") serve([&] { fresh<Chunks>(numbers[0]); });
-  Chunks chunks;
-  if (shape == "repeat") {
-    for (void*& slot : slots) slot = chunks.take(0);
-    serve([&] { repeat(chunks, slots.size()); });
-  } else if (shape == "batch") {
-    serve([&] { batch(chunks, slots.data(), numbers.data(), numbers.size()); });
+  if (shape == "nodes") {
+    serve_rounds([&](uint32_t rounds) {
+      return timed([&] { nodes<Chunks>(numbers[0], rounds, numbers.data() + 1, numbers.size() - 1); });
+    });
   }
+  Chunks chunks;
+  serve([&] { batch(chunks, slots.data(), numbers.data(), numbers.size()); });
 }
 
 // Gives the numbers of examples/support/random.rs.

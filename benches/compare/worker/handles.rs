@@ -1,12 +1,13 @@
 //! The loops over safe handles, on any number of threads. The `programs` crate shares them.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Barrier, Mutex, mpsc};
 use std::thread;
 use std::time::Instant;
 
-use super::protocol::{ready, serve_rounds};
+use super::protocol::{ready, serve_each, serve_rounds};
 
 /// Batches that may be on their way from the producer to the consumer.
 const TRAYS: usize = 4;
@@ -16,27 +17,41 @@ const SETTLING_STEPS: usize = 50_000;
 /// What a box holds: 48 bytes.
 pub type Value = [u64; 6];
 
-/// The work's numbers, less those that only set up a pool.
+/// The work's numbers.
 #[derive(Clone, Copy)]
 pub struct Plan {
-    pub threads: usize,
-    /// Handles on each thread, or on their way between the two.
-    pub live: usize,
+    /// The threads that keep handles, and how many each keeps.
+    threads: usize,
+    live: usize,
+    /// How many are handed over at a time.
+    batch: usize,
     /// Handles that a thread makes in a round.
-    pub steps: usize,
+    steps: usize,
     /// The most bytes in a buffer, or 0 for boxes.
     pub longest: usize,
+    /// Whether every byte is written, or one.
+    pub is_written: bool,
+    pub limit: usize,
 }
 
 impl Plan {
     pub fn new(numbers: &[u32]) -> Self {
-        let [threads, live, steps, longest] = std::array::from_fn(|at| numbers[at] as usize);
+        let [threads, live, batch, steps, longest, written, limit] =
+            std::array::from_fn(|at| numbers[at] as usize);
         Self {
             threads,
             live,
+            batch,
             steps,
             longest,
+            is_written: written != 0,
+            limit,
         }
+    }
+
+    /// A limit that is nearly met refuses a few, which costs next to nothing. Many would flatter the contestant.
+    fn expect_few(self, refusals: usize) {
+        assert!(refusals <= self.steps / 20, "{refusals} refusals");
     }
 }
 
@@ -91,11 +106,14 @@ fn replace<H>(
     plan: Plan,
     make: impl Fn(usize) -> Option<H>,
 ) {
+    let mut refusals: usize = 0;
     for _ in 0..plan.steps {
         let slot: &mut Option<H> = &mut slots[dice.below(slots.len())];
         *slot = None;
         *slot = make(1 + dice.below(plan.longest));
+        refusals += usize::from(slot.is_none());
     }
+    plan.expect_few(refusals);
 }
 
 /// Each thread replaces its own handles at random.
@@ -117,48 +135,74 @@ struct Tray<H> {
     handles: Mutex<Vec<Option<H>>>,
 }
 
-/// One thread makes batches of handles and another drops them. They spin, because to sleep and wake
-/// would cost more than a batch does.
+/// One thread makes batches of handles, and another puts each in the place of a random one that it keeps. They spin,
+/// because to sleep and wake would cost more than a batch does.
 fn serve_handing_over<H: Send>(plan: Plan, make: impl Fn(usize) -> Option<H> + Sync) {
-    let batch: usize = plan.live / TRAYS;
     let trays: &[Tray<H>; TRAYS] = &std::array::from_fn(|_| Tray {
         full: AtomicBool::new(false),
-        handles: Mutex::new(Vec::with_capacity(batch)),
+        handles: Mutex::new(Vec::with_capacity(plan.batch)),
     });
     let make = &make;
     serve_on_threads(2, |thread| {
-        let (drops, mut dice) = (thread == 1, Dice(0));
-        move || {
-            for tray in (0..plan.steps / plan.live).flat_map(|_| trays) {
-                while tray.full.load(Acquire) != drops {
+        let (keeps, mut dice) = (thread == 1, Dice(thread as u64));
+        // On average half of the trays are full.
+        let kept: usize = usize::from(keeps) * (plan.live - plan.batch * TRAYS / 2);
+        let mut slots = Vec::from_iter((0..kept).map(|_| None));
+        let mut round = move |steps: usize| {
+            let mut refusals: usize = 0;
+            for tray in trays.iter().cycle().take(steps / plan.batch) {
+                while tray.full.load(Acquire) != keeps {
                     std::hint::spin_loop();
                 }
                 let mut handles = tray.handles.lock().expect("no panic");
-                match drops {
-                    true => handles.clear(),
-                    false => handles.extend((0..batch).map(|_| make(1 + dice.below(plan.longest)))),
+                if keeps {
+                    for handle in handles.drain(..) {
+                        refusals += usize::from(handle.is_none());
+                        slots[dice.below(kept)] = handle;
+                    }
+                } else {
+                    handles.extend((0..plan.batch).map(|_| make(1 + dice.below(plan.longest))));
                 }
                 drop(handles);
-                tray.full.store(!drops, Release);
+                tray.full.store(!keeps, Release);
             }
-        }
+            Plan { steps, ..plan }.expect_few(refusals);
+        };
+        round(SETTLING_STEPS);
+        move || round(plan.steps)
     });
 }
 
-/// Serves `shape` with the handles that `make` gives for a size, and says how often it gave none.
-pub fn serve<H: Send>(shape: &str, plan: Plan, make: impl Fn(usize) -> Option<H> + Sync) -> u64 {
-    static REFUSALS: AtomicU64 = AtomicU64::new(0);
-    let counting = |bytes: usize| {
-        let handle: Option<H> = make(bytes);
-        if handle.is_none() {
-            REFUSALS.fetch_add(1, Relaxed);
+/// A full cache on one thread: each value evicts others until it fits. Its size is 64 bytes to 256 KiB, with
+/// each doubling as likely.
+fn serve_cache<H>(plan: Plan, at_random: bool, make: impl Fn(usize) -> Option<H>) {
+    let (mut cache, mut dice) = (VecDeque::new(), Dice(0));
+    let mut round = |steps: usize| {
+        for _ in 0..steps {
+            let least: usize = 64 << dice.below(12);
+            let bytes: usize = least + dice.below(least);
+            let value: H = loop {
+                match make(bytes) {
+                    Some(value) => break value,
+                    None if at_random => drop(cache.swap_remove_front(dice.below(cache.len()))),
+                    None => drop(cache.pop_front()),
+                }
+            };
+            cache.push_back(value);
         }
-        handle
     };
+    ready();
+    round(SETTLING_STEPS);
+    serve_each(|| round(plan.steps));
+}
+
+/// Serves `shape` with the handles that `make` gives for a size, unless it refuses.
+pub fn serve<H: Send>(shape: &str, plan: Plan, make: impl Fn(usize) -> Option<H> + Sync) {
     match shape {
-        "handles replaced" => serve_replacing(plan, counting),
-        "handles handed over" => serve_handing_over(plan, counting),
+        "handles replaced" => serve_replacing(plan, make),
+        "handles handed over" => serve_handing_over(plan, make),
+        "handles queued" => serve_cache(plan, false, make),
+        "handles evicted" => serve_cache(plan, true, make),
         _ => panic!("no shape {shape}"),
     }
-    REFUSALS.load(Relaxed)
 }

@@ -18,9 +18,6 @@ pub trait Chunks {
     /// # Safety
     /// `handle` came from `take` and is given once.
     unsafe fn give(&mut self, handle: Self::Handle);
-
-    /// Called when a batch has given everything back.
-    fn end_batch(&mut self) {}
 }
 
 /// A supply of memory of any size.
@@ -33,7 +30,9 @@ pub trait Runs {
 
     /// # Safety
     /// As for `give`, and `kept` is less.
-    unsafe fn shrink(&mut self, start: NonNull<u8>, bytes: usize, kept: usize) -> NonNull<u8>;
+    unsafe fn shrink(&mut self, _start: NonNull<u8>, _bytes: usize, _kept: usize) -> NonNull<u8> {
+        unreachable!("only video frames shrink")
+    }
 }
 
 /// Writes to every byte that it takes, so that all of it is resident.
@@ -48,11 +47,6 @@ impl<R: Runs> Runs for Filling<R> {
     unsafe fn give(&mut self, start: NonNull<u8>, bytes: usize) {
         // SAFETY: the caller's promise.
         unsafe { self.0.give(start, bytes) }
-    }
-
-    unsafe fn shrink(&mut self, start: NonNull<u8>, bytes: usize, kept: usize) -> NonNull<u8> {
-        // SAFETY: the caller's promise.
-        unsafe { self.0.shrink(start, bytes, kept) }
     }
 }
 
@@ -76,16 +70,6 @@ pub fn slots<T>(count: usize) -> Vec<MaybeUninit<T>> {
     slots
 }
 
-#[inline(never)]
-fn repeat<C: Chunks>(chunks: &mut C, times: usize) {
-    escape(chunks);
-    for tag in 0..times {
-        let handle: C::Handle = chunks.take(tag as u64);
-        // SAFETY: it was just taken.
-        unsafe { chunks.give(handle) };
-    }
-}
-
 /// `order` is a permutation of the slots.
 #[inline(never)]
 pub fn batch<C: Chunks>(chunks: &mut C, slots: &mut [MaybeUninit<C::Handle>], order: &[u32]) {
@@ -97,7 +81,6 @@ pub fn batch<C: Chunks>(chunks: &mut C, slots: &mut [MaybeUninit<C::Handle>], or
         // SAFETY: every slot was filled above and is named once.
         unsafe { chunks.give(slots.get_unchecked(slot as usize).assume_init_read()) };
     }
-    chunks.end_batch();
 }
 
 #[inline(never)]
@@ -111,11 +94,7 @@ pub fn fresh<C: Chunks>(create: impl Fn() -> C, count: u32) {
 
 /// `steps` frees or shrinks only the slots that it, or an earlier call, has filled.
 #[inline(never)]
-pub fn script<R: Runs>(
-    runs: &mut R,
-    slots: &mut [MaybeUninit<(NonNull<u8>, usize)>],
-    steps: &[u32],
-) {
+fn script<R: Runs>(runs: &mut R, slots: &mut [MaybeUninit<(NonNull<u8>, usize)>], steps: &[u32]) {
     escape(runs);
     for step in steps.chunks_exact(2) {
         let bytes: usize = (step[1] & !SHRINK) as usize;
@@ -137,21 +116,10 @@ pub fn script<R: Runs>(
     }
 }
 
-pub fn serve_chunks<C: Chunks>(mut chunks: C, shape: &str, numbers: &[u32]) {
-    let mut slots = slots::<C::Handle>(if shape == "repeat" {
-        numbers[0] as usize
-    } else {
-        numbers.len()
-    });
+pub fn serve_chunks<C: Chunks>(mut chunks: C, order: &[u32]) {
+    let mut slots = slots::<C::Handle>(order.len());
     ready();
-    match shape {
-        "repeat" => {
-            slots.fill_with(|| MaybeUninit::new(chunks.take(0)));
-            serve_each(|| repeat(&mut chunks, slots.len()));
-        }
-        "batch" => serve_each(|| batch(&mut chunks, &mut slots, numbers)),
-        _ => panic!("no shape {shape}"),
-    }
+    serve_each(|| batch(&mut chunks, &mut slots, order));
 }
 
 /// Draws a new round of replacements, each of a random slot by the size that a random one began with.

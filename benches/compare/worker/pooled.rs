@@ -10,34 +10,36 @@ use super::handles::{self, Plan, Value};
 static POOL: OnceLock<SingletonPool> = OnceLock::new();
 
 #[inline(always)]
-pub fn buffer<P: SingletonRef>(bytes: usize, pool: P) -> Option<RunBuf<P>> {
-    let mut buffer: RunBuf<P> = RunBuf::try_with_capacity_in(bytes, pool).ok()?;
-    buffer.push(1);
+pub fn written<P: SingletonRef>(mut buffer: RunBuf<P>, bytes: usize, plan: Plan) -> RunBuf<P> {
+    match plan.is_written {
+        true => buffer.resize(bytes, 1),
+        false => buffer.push(1),
+    }
     escape(buffer.as_ptr());
-    Some(buffer)
+    buffer
 }
 
-/// The chunk size and the limit follow the plan in `numbers`. Its last words are the most bytes that the
-/// pool held, and how many requests it refused.
+#[inline(always)]
+pub fn buffer<P: SingletonRef>(bytes: usize, plan: Plan, pool: P) -> Option<RunBuf<P>> {
+    Some(written(
+        RunBuf::try_with_capacity_in(bytes, pool).ok()?,
+        bytes,
+        plan,
+    ))
+}
+
+/// The size of a chunk follows the plan in `numbers`.
 pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
-    let config = PoolConfig::new(numbers[4] as usize).byte_limit(numbers[5] as usize);
-    let pool: &SingletonPool = POOL.get_or_init(|| SingletonPool::with_config(config));
     let plan: Plan = Plan::new(numbers);
-    let refusals: u64 = match contestant {
-        "RunBuf" => handles::serve(shape, plan, |bytes| buffer(bytes, pool)),
+    let config = PoolConfig::new(numbers[7] as usize).byte_limit(plan.limit);
+    let pool: &SingletonPool = POOL.get_or_init(|| SingletonPool::with_config(config));
+    match contestant {
+        "RunBuf" => handles::serve(shape, plan, |bytes| buffer(bytes, plan, pool)),
         "SingletonBox" => handles::serve(shape, plan, |tag| {
             let value = SingletonBox::try_new_in([tag as u64; 6], pool).ok()?;
             escape::<Value>(&*value);
             Some(value)
         }),
-        #[cfg(feature = "allocator-api2")]
-        "&SingletonPool" => handles::serve(shape, plan, |bytes| {
-            let mut vector = allocator_api2::vec::Vec::with_capacity_in(bytes, pool);
-            vector.push(1u8);
-            escape(vector.as_ptr());
-            Some(vector)
-        }),
         _ => panic!("no contestant {contestant}"),
-    };
-    println!("{}\n{refusals}", pool.stats().peak_bytes_held);
+    }
 }

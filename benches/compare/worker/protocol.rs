@@ -17,14 +17,14 @@ pub fn read_numbers() -> Vec<u32> {
 }
 
 /// Waits while the driver notes what is resident.
-pub fn pause(last: bool) {
-    println!("{}", u8::from(last));
+pub fn pause() {
+    println!("0");
     read_number().expect("leave to go on");
 }
 
 /// The first pause, when nothing resident is the contestant's yet.
 pub fn ready() {
-    pause(false);
+    pause();
 }
 
 pub fn timed(work: impl FnOnce()) -> Duration {

@@ -1,11 +1,11 @@
-//! Pushing onto vectors: one long one, or many short ones.
+//! Pushing onto many short vectors.
 
 use std::alloc::System;
 use std::hint::black_box;
 
 use allocator_api2::alloc::Allocator;
 use allocator_api2::vec::Vec;
-use segpool::{MemoryPool, PoolAllocator};
+use segpool::PoolAllocator;
 
 use super::protocol::{ready, serve_each};
 use crate::random::Random;
@@ -46,10 +46,8 @@ fn anew(vectors: &mut [Numbers], lengths: &[u32], random: &mut Random) {
 }
 
 pub fn serve(contestant: &str, shape: &str, lengths: &[u32]) {
-    let pool: MemoryPool<u64> = MemoryPool::new();
     let allocator: &dyn Allocator = match contestant {
         "PoolAllocator" => &PoolAllocator,
-        "&MemoryPool" => &pool,
         "System" => &System,
         _ => panic!("no contestant {contestant}"),
     };
@@ -57,7 +55,6 @@ pub fn serve(contestant: &str, shape: &str, lengths: &[u32]) {
     let mut random: Random = Random::new();
     ready();
     match shape {
-        "pushes" => serve_each(|| drop(pushed(allocator, lengths[0]))),
         "pushes in turn" => serve_each(|| in_turn(&mut vectors, lengths)),
         "pushes anew" => serve_each(|| anew(&mut vectors, lengths, &mut random)),
         _ => panic!("no shape {shape}"),

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 
-use segpool::{FastPoolAllocator, PoolAllocator, SingletonPool, TwoLevelAllocator};
+use segpool::{FastPoolAllocator, SingletonPool, TwoLevelAllocator};
 
 use super::loops::{Chunks, Filling, Runs, serve_runs, written};
 use super::threads::serve_threads;
@@ -38,11 +38,6 @@ struct Singleton;
 
 shared!(Singleton, |start, _| NODES.malloc(), NODES.free(start));
 shared!(
-    PoolAllocator,
-    |start, layout| Self.malloc(layout),
-    Self.free(start, layout)
-);
-shared!(
     FastPoolAllocator,
     |start, layout| Self.malloc(layout),
     Self.free(start, layout)
@@ -75,10 +70,6 @@ impl<A: Shared> Runs for Via<A> {
         // SAFETY: the caller's promise; `take` has accepted this layout.
         unsafe { A::free(start, Layout::from_size_align_unchecked(bytes, 8)) }
     }
-
-    unsafe fn shrink(&mut self, _: NonNull<u8>, _: usize, _: usize) -> NonNull<u8> {
-        unreachable!("the traces never shrink")
-    }
 }
 
 impl<A: Shared> Chunks for Via<A> {
@@ -101,14 +92,13 @@ fn serve_one<A: Shared>(shape: &str, numbers: &[u32]) {
     match shape {
         "script" => serve_runs(Via::<A>::default(), shape, numbers),
         "passes" => serve_runs(Filling(Via::<A>::default()), shape, numbers),
-        _ => serve_threads::<Via<A>>(shape, numbers),
+        _ => serve_threads::<Via<A>>(numbers),
     }
 }
 
 pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
     match contestant {
         "SingletonPool" => serve_one::<Singleton>(shape, numbers),
-        "PoolAllocator" => serve_one::<PoolAllocator>(shape, numbers),
         "FastPoolAllocator" => serve_one::<FastPoolAllocator>(shape, numbers),
         "TwoLevelAllocator" => serve_one::<TwoLevelAllocator>(shape, numbers),
         "System" => serve_one::<System>(shape, numbers),

@@ -41,7 +41,7 @@ fn sum(frame: &[u8]) -> u8 {
 pub fn serve_frames<B: Deref<Target = [u8]>>(
     numbers: &[u32],
     new: impl Fn() -> B,
-    read: impl Fn(&mut B, &mut Socket),
+    read: impl Fn(&mut B, &mut Socket) -> Option<()>,
     split_to: impl Fn(&mut B, usize) -> B,
 ) {
     let (mut socket, mut dice) = (Socket(black_box(vec![1; numbers[3] as usize])), Dice(0));
@@ -52,7 +52,7 @@ pub fn serve_frames<B: Deref<Target = [u8]>>(
         for index in 0..numbers[0] {
             let length: usize = shortest + dice.below(longest - shortest + 1);
             while input.len() < length {
-                read(&mut input, &mut socket);
+                read(&mut input, &mut socket).expect("room");
             }
             let frame: B = split_to(&mut input, length);
             assert_eq!(sum(&frame), length as u8);
@@ -60,6 +60,39 @@ pub fn serve_frames<B: Deref<Target = [u8]>>(
                 kept.push(frame);
             }
         }
+        black_box(&kept);
+    });
+}
+
+/// A round reads a stream of frames of 16 to 256 bytes, and keeps one in 100 until it is refused.
+pub fn serve_keeping<B: Deref<Target = [u8]>, F>(
+    new: impl Fn() -> B,
+    read: impl Fn(&mut B, &mut Socket) -> Option<()>,
+    skip: impl Fn(&mut B, usize),
+    keep: impl Fn(&mut B, usize) -> Option<F>,
+) {
+    let (mut socket, mut dice) = (Socket(black_box(vec![1; READ])), Dice(0));
+    // More than there will be, so that the handles never move.
+    let mut kept: Vec<F> = Vec::with_capacity(1 << 18);
+    let mut next_frame = |input: &mut B| {
+        let length: usize = 16 + dice.below(241);
+        while input.len() < length {
+            read(input, &mut socket)?;
+        }
+        Some(length)
+    };
+    ready();
+    serve_each(|| {
+        let mut input: B = new();
+        kept.clear();
+        kept.extend(std::iter::from_fn(|| {
+            for _ in 1..100 {
+                let length: usize = next_frame(&mut input)?;
+                skip(&mut input, length);
+            }
+            let length: usize = next_frame(&mut input)?;
+            keep(&mut input, length)
+        }));
         black_box(&kept);
     });
 }

@@ -38,12 +38,22 @@ type InBudget = &'static Budget;
 tree!(pooled, Pooled, SingletonBox<Pooled, InPool>, InPool, SingletonBox::new_in);
 tree!(budgeted, Budgeted, SingletonBox<Budgeted, InBudget>, InBudget, SingletonBox::new_in);
 tree!(boxed, Boxed, Box<Boxed>, (), |node, ()| Box::new(node));
+#[cfg(feature = "allocator-api2")]
+tree!(
+    shared,
+    Shared,
+    allocator_api2::boxed::Box<Shared, segpool::FastPoolAllocator>,
+    segpool::FastPoolAllocator,
+    allocator_api2::boxed::Box::new_in
+);
 
 pub fn serve(contestant: &str, depth: u32) {
     static POOL: SingletonPool = SingletonPool::new(size_of::<Pooled>());
     match contestant {
         "SingletonBox" => pooled(depth, &POOL),
         "&Budget" => budgeted(depth, Box::leak(Box::new(Budget::new(1 << 30)))),
+        #[cfg(feature = "allocator-api2")]
+        "FastPoolAllocator" => shared(depth, segpool::FastPoolAllocator),
         "Box" => boxed(depth, ()),
         _ => panic!("no contestant {contestant}"),
     }

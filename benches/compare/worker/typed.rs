@@ -1,12 +1,8 @@
 //! The typed pools and their Rust peers, holding 32-byte values.
 
-use std::ptr::NonNull;
-use std::sync::Arc;
-
 use segpool::{MemoryPool, ObjectPool, SingletonBox, SingletonPool};
 
 use super::loops::{Chunks, escape, serve_chunks};
-use super::protocol::{ready, serve_each};
 
 type Value = [u64; 4];
 
@@ -46,60 +42,26 @@ impl Chunks for slab::Slab<Value> {
     }
 }
 
-/// It cannot free one value, so it frees them all at the end of the batch.
-impl Chunks for bumpalo::Bump {
-    type Handle = NonNull<Value>;
-
-    #[inline]
-    fn take(&mut self, tag: u64) -> NonNull<Value> {
-        let value: NonNull<Value> = NonNull::from(self.alloc([tag; 4]));
-        escape(value.as_ptr());
-        value
-    }
-
-    #[inline]
-    unsafe fn give(&mut self, _: NonNull<Value>) {}
-
-    fn end_batch(&mut self) {
-        self.reset();
-    }
-}
-
-/// A value that keeps a pool of its own alive, as a connection might.
-fn in_its_own_pool(value: Value) -> SingletonBox<Value, Arc<SingletonPool>> {
-    SingletonBox::new_in(value, Arc::new(SingletonPool::new(size_of::<Value>())))
-}
-
-pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
+pub fn serve(contestant: &str, order: &[u32]) {
     match contestant {
         "ObjectPool" => {
             let pool: ObjectPool<Value> = ObjectPool::new();
-            serve_chunks(Boxes(|value| pool.construct(value)), shape, numbers);
+            serve_chunks(Boxes(|value| pool.construct(value)), order);
         }
         "MemoryPool" => {
             let pool: MemoryPool<Value> = MemoryPool::new();
-            serve_chunks(Boxes(|value| pool.new_element(value)), shape, numbers);
-        }
-        "SingletonBox" if shape == "pools" => {
-            let values = || (0..numbers[0]).map(|tag| in_its_own_pool([tag.into(); 4]));
-            ready();
-            serve_each(|| escape(Vec::from_iter(values()).as_ptr()));
+            serve_chunks(Boxes(|value| pool.new_element(value)), order);
         }
         "SingletonBox" => {
             static POOL: SingletonPool = SingletonPool::new(size_of::<Value>());
-            serve_chunks(
-                Boxes(|value| SingletonBox::new_in(value, &POOL)),
-                shape,
-                numbers,
-            );
+            serve_chunks(Boxes(|value| SingletonBox::new_in(value, &POOL)), order);
         }
         "shared_arena" => {
             let pool: shared_arena::Pool<Value> = shared_arena::Pool::new();
-            serve_chunks(Boxes(|value| pool.alloc(value)), shape, numbers);
+            serve_chunks(Boxes(|value| pool.alloc(value)), order);
         }
-        "Box" => serve_chunks(Boxes(Box::new), shape, numbers),
-        "slab" => serve_chunks(slab::Slab::new(), shape, numbers),
-        "bumpalo" => serve_chunks(bumpalo::Bump::new(), shape, numbers),
+        "Box" => serve_chunks(Boxes(Box::new), order),
+        "slab" => serve_chunks(slab::Slab::new(), order),
         _ => panic!("no contestant {contestant}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use segpool::{Heap, Pool, UserAllocator};
+use segpool::Pool;
 
 use super::loops::{Chunks, Runs, written};
 
@@ -42,9 +42,9 @@ impl Chunks for Ordered {
     }
 }
 
-pub struct OrderedRuns<const CHUNK: usize, A: UserAllocator = Heap>(pub Pool<A>);
+pub struct OrderedRuns<const CHUNK: usize>(pub Pool);
 
-impl<const CHUNK: usize, A: UserAllocator> Runs for OrderedRuns<CHUNK, A> {
+impl<const CHUNK: usize> Runs for OrderedRuns<CHUNK> {
     #[inline]
     fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {
         self.0.ordered_malloc_n(bytes.div_ceil(CHUNK))
@@ -66,9 +66,9 @@ impl<const CHUNK: usize, A: UserAllocator> Runs for OrderedRuns<CHUNK, A> {
     }
 }
 
-pub struct PlainRuns<const CHUNK: usize, A: UserAllocator = Heap>(pub Pool<A>);
+pub struct PlainRuns<const CHUNK: usize>(pub Pool);
 
-impl<const CHUNK: usize, A: UserAllocator> Runs for PlainRuns<CHUNK, A> {
+impl<const CHUNK: usize> Runs for PlainRuns<CHUNK> {
     #[inline]
     fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {
         self.0.malloc_run(bytes.div_ceil(CHUNK))

@@ -10,18 +10,14 @@ mod handles;
     any(feature = "mimalloc", feature = "mimalloc3"),
     path = "heap/mimalloc.rs"
 )]
-#[cfg_attr(feature = "jemalloc", path = "heap/jemalloc.rs")]
 mod heap;
+mod json;
 mod owners;
-mod parsers;
 #[path = "../../compare/worker/protocol.rs"]
 mod protocol;
 mod scenarios;
 #[path = "../../compare/worker/streams.rs"]
 mod streams;
-mod supply;
-
-use supply::Global;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
@@ -29,17 +25,13 @@ fn main() {
         panic!("`cargo bench` starts this program");
     };
     let numbers = protocol::read_numbers();
-    match (contestant.as_str(), shape.as_str()) {
-        #[cfg(feature = "segpool")]
-        ("Pool/global", "written") => scenarios::script(supply::page_pool(), &numbers),
-        (_, "written") => scenarios::script(Global, &numbers),
-        (_, "phases") => scenarios::phases(numbers[0] as usize, numbers[1] as usize, &numbers[2..]),
-        (_, "idle thread") => scenarios::idle_thread(&numbers),
-        (_, "idle threads") => scenarios::idle_threads(numbers[0] as usize),
-        (_, "serde_json") => parsers::json(&numbers),
-        (_, "syn") => parsers::rust(&numbers),
-        (_, "frames") => owners::frames(&numbers),
-        (_, "growing") => owners::growing(&numbers),
+    match shape.as_str() {
+        "phases" => scenarios::phases(numbers[0] as usize, numbers[1] as usize, &numbers[2..]),
+        "idle threads" => scenarios::idle_threads(numbers[0] as usize),
+        "serde_json" => json::parse(&numbers),
+        "frames" => owners::frames(&numbers),
+        "kept frames" => owners::kept_frames(contestant, numbers[0] as usize),
+        "growing" => owners::growing(&numbers),
         _ if shape.starts_with("handles") => owners::handles(contestant, shape, &numbers),
         _ => panic!("no shape {shape}"),
     }

@@ -10,8 +10,17 @@ const BOTTOM: f64 = 305.0;
 const CENTRED: &str = r#"text-anchor="middle""#;
 
 pub struct Curve {
-    pub label: &'static str,
+    label: &'static str,
     pub points: Vec<(f64, f64)>,
+}
+
+impl Curve {
+    pub fn new(label: &'static str) -> Self {
+        Self {
+            label: label.trim_matches('`'),
+            points: Vec::new(),
+        }
+    }
 }
 
 /// It runs from its first tick to its last.
@@ -29,20 +38,38 @@ pub struct Panel {
 }
 
 impl Axis {
-    pub fn linear(ticks: Vec<(f64, String)>) -> Self {
+    /// Its ticks are whole numbers of `unit`.
+    pub fn linear(ticks: impl IntoIterator<Item = f64>, unit: &str) -> Self {
+        let labelled = ticks
+            .into_iter()
+            .map(|tick| (tick, format!("{tick}{unit}")));
         Self {
-            ticks,
+            ticks: labelled.collect(),
             scale: |value| value,
         }
     }
 
-    /// A logarithmic axis with a label at `first` and at each tenfold step from there.
-    pub fn decades(first: f64, labels: &[&str]) -> Self {
-        let tick = |(power, label): (i32, &&str)| (first * 10f64.powi(power), label.to_string());
+    pub fn logarithmic(ticks: impl IntoIterator<Item = f64>, unit: &str) -> Self {
         Self {
-            ticks: (0..).zip(labels).map(tick).collect(),
             scale: f64::log10,
+            ..Self::linear(ticks, unit)
         }
+    }
+
+    /// A linear axis that is just high enough for `curves`.
+    pub fn from_zero(curves: &[Curve], unit: &str) -> Self {
+        let points = curves.iter().flat_map(|curve| &curve.points);
+        let most: f64 = points.fold(10.0, |most, point| point.1.max(most));
+        let decade: f64 = 10f64.powi(most.log10() as i32 - 1);
+        let steps = [2.0, 5.0, 10.0, 20.0].map(|factor| factor * decade);
+        let step: f64 = steps
+            .into_iter()
+            .find(|step| most / step <= 7.0)
+            .unwrap_or(most);
+        Self::linear(
+            (0..=(most / step).ceil() as u32).map(|n| f64::from(n) * step),
+            unit,
+        )
     }
 
     /// Where `value` falls when the axis is drawn from `start` to `end`.
@@ -71,13 +98,12 @@ fn line(points: impl IntoIterator<Item = (f64, f64)>, stroke: &str) -> String {
 
 fn stroke(label: &str) -> String {
     let (colour, width, dashes): (&str, f64, &str) = match label {
-        "segpool" | "segpool, plain" => ("#0072b2", 3.5, "none"),
+        "Budget" | "segpool, plain" => ("#0072b2", 3.5, "none"),
         "segpool, ordered" => ("#56b4e9", 3.5, "none"),
-        "Boost" => ("#d55e00", 3.5, "none"),
-        "mimalloc" => ("#009e73", 1.5, "7 3"),
-        "jemalloc" => ("#cc79a7", 1.5, "none"),
+        "Boost" | "BytesMut" => ("#d55e00", 2.0, "none"),
+        "mimalloc 2" => ("#009e73", 1.5, "7 3"),
+        "mimalloc 3" => ("#cc79a7", 1.5, "none"),
         "glibc" => ("#555555", 1.5, "none"),
-        "rlsf" => ("#e69f00", 1.5, "none"),
         _ => ("#56b4e9", 1.5, "5 3"),
     };
     format!(r#"stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}""#)
@@ -136,8 +162,9 @@ fn legend(panels: &[Panel], width: f64) -> Vec<String> {
 }
 
 fn svg(panels: &[Panel], caption: &str) -> String {
-    // The legend and the caption need the room of two panels.
-    let width: f64 = PANEL_WIDTH * panels.len().max(2) as f64;
+    // The legend needs more room than one panel has.
+    let width: f64 = PANEL_WIDTH * (panels.len() as f64).max(1.25);
+    let margin: f64 = (width - PANEL_WIDTH * panels.len() as f64) / 2.0;
     let mut parts: Vec<String> = vec![
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{HEIGHT}" viewBox="0 0 {width} {HEIGHT}" font-family="sans-serif" font-size="13">"#
@@ -147,7 +174,7 @@ fn svg(panels: &[Panel], caption: &str) -> String {
     for (index, one) in panels.iter().enumerate() {
         parts.push(format!(
             r#"<g transform="translate({})">"#,
-            PANEL_WIDTH * index as f64
+            margin + PANEL_WIDTH * index as f64
         ));
         parts.extend(panel(one));
         parts.push("</g>".into());
@@ -158,11 +185,9 @@ fn svg(panels: &[Panel], caption: &str) -> String {
     parts.join("\n") + "\n</svg>\n"
 }
 
-/// Writes `panels`, if there are any, to `file` in the target folder.
+/// Writes `panels` to `file` in the target folder.
 pub fn save(file: &str, panels: &[Panel], caption: &str) {
-    if !panels.is_empty() {
-        let path: String = format!("{}/{file}", env!("CARGO_TARGET_TMPDIR"));
-        std::fs::write(&path, svg(panels, caption)).expect("a writable target folder");
-        eprintln!("The plot is in {path}");
-    }
+    let path: String = format!("{}/{file}", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(&path, svg(panels, caption)).expect("a writable target folder");
+    eprintln!("The plot is in {path}");
 }

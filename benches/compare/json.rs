@@ -1,7 +1,4 @@
-//! What the whole programs parse.
-
-use std::fs;
-use std::path::{Path, PathBuf};
+//! What the whole program parses.
 
 use crate::random::Random;
 
@@ -22,7 +19,7 @@ fn list(random: &mut Random, most: u32, item: fn(&mut Random) -> String) -> Stri
 
 /// About 10 MB of JSON in the manner of a web API: records of numbers, short and long strings,
 /// arrays and nested objects.
-pub fn json() -> String {
+pub fn document() -> String {
     let random: &mut Random = &mut Random::new();
     let tag = |random: &mut Random| format!("{:?}", words(random, 1));
     let item = |random: &mut Random| {
@@ -49,20 +46,4 @@ pub fn json() -> String {
         "[{}]",
         (0..30_000).map(record).collect::<Vec<_>>().join(",")
     )
-}
-
-fn rust_files(path: PathBuf) -> Vec<PathBuf> {
-    match fs::read_dir(&path) {
-        Ok(folder) => (folder.flatten().flat_map(|entry| rust_files(entry.path()))).collect(),
-        Err(_) if path.extension() == Some("rs".as_ref()) => vec![path],
-        Err(_) => Vec::new(),
-    }
-}
-
-/// The library's source files, with a NUL between each two.
-pub fn rust() -> String {
-    let mut paths = rust_files(Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
-    paths.sort();
-    let read = |path| fs::read_to_string(path).expect("a source file");
-    paths.iter().map(read).collect::<Vec<_>>().join("\0")
 }
