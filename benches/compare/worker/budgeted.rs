@@ -13,17 +13,37 @@ fn serve_handles(contestant: &str, shape: &str, plan: Plan) {
     let budget: Budget = Budget::new(plan.limit);
     let child: Budget = budget.child(plan.limit);
     match contestant {
-        "&Budget" => handles::serve(shape, plan, |bytes| buffer(bytes, plan, &budget)),
-        "&Budget/child" => handles::serve(shape, plan, |bytes| buffer(bytes, plan, &child)),
-        "Budget" => handles::serve(shape, plan, |bytes| buffer(bytes, plan, budget.clone())),
+        "&Budget" => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| buffer(bytes, plan, &budget),
+        ),
+        "&Budget/child" => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| buffer(bytes, plan, &child),
+        ),
+        "Budget" => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| buffer(bytes, plan, budget.clone()),
+        ),
         #[cfg(feature = "tokio")]
-        "Budget/reserved" => handles::serve(shape, plan, |bytes| {
-            Some(written(
-                budget.reserve(bytes).ok()?.into_buf().ok()?,
-                bytes,
-                plan,
-            ))
-        }),
+        "Budget/reserved" => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| {
+                Some(written(
+                    budget.reserve(bytes).ok()?.into_buf().ok()?,
+                    bytes,
+                    plan,
+                ))
+            },
+        ),
         _ => panic!("no contestant {contestant}"),
     }
 }

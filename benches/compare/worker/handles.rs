@@ -104,13 +104,13 @@ fn replace<H>(
     slots: &mut [Option<H>],
     dice: &mut Dice,
     plan: Plan,
-    make: impl Fn(usize) -> Option<H>,
+    make: &impl Fn(usize) -> Option<H>,
 ) {
     let mut refusals: usize = 0;
     for _ in 0..plan.steps {
         let slot: &mut Option<H> = &mut slots[dice.below(slots.len())];
         *slot = None;
-        *slot = make(1 + dice.below(plan.longest));
+        *slot = (*make)(1 + dice.below(plan.longest));
         refusals += usize::from(slot.is_none());
     }
     plan.expect_few(refusals);
@@ -161,7 +161,7 @@ fn serve_handing_over<H: Send>(plan: Plan, make: impl Fn(usize) -> Option<H> + S
                         slots[dice.below(kept)] = handle;
                     }
                 } else {
-                    handles.extend((0..plan.batch).map(|_| make(1 + dice.below(plan.longest))));
+                    handles.extend((0..plan.batch).map(|_| (*make)(1 + dice.below(plan.longest))));
                 }
                 drop(handles);
                 tray.full.store(!keeps, Release);
@@ -196,7 +196,8 @@ fn serve_cache<H>(plan: Plan, at_random: bool, make: impl Fn(usize) -> Option<H>
     serve_each(|| round(plan.steps));
 }
 
-/// Serves `shape` with the handles that `make` gives for a size, unless it refuses.
+/// Serves `shape` with the handles that `make` gives for a size, unless it refuses. Each caller has that inlined,
+/// as it would be in a program with one such loop.
 pub fn serve<H: Send>(shape: &str, plan: Plan, make: impl Fn(usize) -> Option<H> + Sync) {
     match shape {
         "handles replaced" => serve_replacing(plan, make),

@@ -34,12 +34,22 @@ pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
     let config = PoolConfig::new(numbers[7] as usize).byte_limit(plan.limit);
     let pool: &SingletonPool = POOL.get_or_init(|| SingletonPool::with_config(config));
     match contestant {
-        "RunBuf" => handles::serve(shape, plan, |bytes| buffer(bytes, plan, pool)),
-        "SingletonBox" => handles::serve(shape, plan, |tag| {
-            let value = SingletonBox::try_new_in([tag as u64; 6], pool).ok()?;
-            escape::<Value>(&*value);
-            Some(value)
-        }),
+        "RunBuf" => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| buffer(bytes, plan, pool),
+        ),
+        "SingletonBox" => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |tag| {
+                let value = SingletonBox::try_new_in([tag as u64; 6], pool).ok()?;
+                escape::<Value>(&*value);
+                Some(value)
+            },
+        ),
         _ => panic!("no contestant {contestant}"),
     }
 }

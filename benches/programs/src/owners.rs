@@ -63,19 +63,37 @@ pub fn handles(contestant: &str, shape: &str, numbers: &[u32]) {
     let plan: Plan = Plan::new(numbers);
     let semaphore: Semaphore = Semaphore::new(plan.limit);
     match plan.longest {
-        _ if contestant.contains("/counted") => handles::serve(shape, plan, |bytes| {
-            Counted::new(bytes, plan.limit, || vector(bytes, plan))
-        }),
-        _ if contestant.contains("/permitted") => handles::serve(shape, plan, |bytes| {
-            let permit = semaphore.try_acquire_many(bytes as u32).ok()?;
-            Some((bytes_mut(bytes, plan), permit))
-        }),
-        0 => handles::serve(shape, plan, |tag| {
-            let value: Box<Value> = Box::new([tag as u64; 6]);
-            escape(&*value);
-            Some(value)
-        }),
-        _ => handles::serve(shape, plan, |bytes| Some(vector(bytes, plan))),
+        _ if contestant.contains("/counted") => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| Counted::new(bytes, plan.limit, || vector(bytes, plan)),
+        ),
+        _ if contestant.contains("/permitted") => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| {
+                let permit = semaphore.try_acquire_many(bytes as u32).ok()?;
+                Some((bytes_mut(bytes, plan), permit))
+            },
+        ),
+        0 => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |tag| {
+                let value: Box<Value> = Box::new([tag as u64; 6]);
+                escape(&*value);
+                Some(value)
+            },
+        ),
+        _ => handles::serve(
+            shape,
+            plan,
+            #[inline(always)]
+            |bytes| Some(vector(bytes, plan)),
+        ),
     }
 }
 
