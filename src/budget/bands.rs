@@ -12,6 +12,9 @@
 //!
 //! Handles and charges know only the lowest chunk, called a *unit* here. A run may so begin and end inside
 //! chunks of its rung, and then has those to itself.
+//!
+//! A new buffer may also get a waiting run that is a little longer than it needs. If each length had to have its
+//! own runs in wait, together they would not fit beside a budget that is half full.
 
 use core::num::NonZeroUsize;
 use core::ops::Range;
@@ -31,11 +34,30 @@ const MOST_SHIFT: u32 = 3;
 const LARGEST_BLOCK: usize = if usize::BITS >= 64 { 1 << 30 } else { 64 << 20 };
 
 /// A run's `place` has three fields, lowest first: its rung; its length there, if that has a list and the run
-/// is as it was taken, and otherwise 0; and the units of its first chunk that lie before it.
+/// has the chunks that it was taken with, and otherwise 0; and the units of its first chunk that lie before it.
 const RUNG_BITS: u32 = 2;
 const LEAD_SHIFT: u32 = RUNG_BITS + 7;
 
-/// The chunks of a rung that a run lies in.
+/// How long a new run may be.
+#[derive(Clone, Copy)]
+pub(super) enum Fit {
+    /// For a value, whose size alone must tell its length.
+    Exact,
+    /// A quarter more. With a rung's rounding that is under 1.4 times the charge, and so within the allowance.
+    Loose,
+}
+
+impl Fit {
+    /// The lengths above `length` that will do.
+    pub(super) fn longer_than(self, length: usize) -> Range<usize> {
+        match self {
+            Self::Exact => 0..0,
+            Self::Loose => length + 1..(length + length / 4).min(LONGEST_LISTED) + 1,
+        }
+    }
+}
+
+/// The chunks of a rung that a run lies in, and any after them that it was taken with.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     pub(super) rung: usize,
@@ -68,7 +90,7 @@ pub(super) fn new_place(rung: usize, length: usize) -> u16 {
     (listed << RUNG_BITS | rung) as u16
 }
 
-/// The length of a run that begins a chunk and has a list, if its `place` tells. It spares a free the `span`.
+/// The length of a run that begins a chunk and has a list, if its `place` tells.
 #[inline(always)]
 pub(super) fn listed_length(run: Lent) -> Option<usize> {
     Some(usize::from(run.place >> RUNG_BITS)).filter(|length| (1..=LONGEST_LISTED).contains(length))
@@ -135,7 +157,8 @@ impl Bands {
         Span {
             rung,
             first: below.map_or(run.first, |address| run.first.with_addr(address)),
-            length: self.length(rung, lead + self.units(run.bytes)),
+            length: (listed_length(run))
+                .unwrap_or_else(|| self.length(rung, lead + self.units(run.bytes))),
         }
     }
 

@@ -23,11 +23,13 @@ const LEAST_STEP: usize = 16 << 10;
 
 pub(super) type LockedRungs<'a> = Rungs<'a, Mapped, ForkLock, RUNGS>;
 
-/// The bytes that may be dirty. It is short of the promised half again, to leave room for a `step`.
+/// The bytes that may be dirty. It is short of the promised half again, to leave room for a `step` or a small reservation.
 #[inline(always)]
 fn allowance(usage: Usage) -> usize {
     let slack: usize = (usage.limit / 64 * 29).max(LEAST_SLACK);
-    let by_limit: usize = (usage.limit.saturating_add(slack)).saturating_sub(usage.unspent);
+    // Most reservations soon become buffers, which would fault the same pages in again.
+    let set_aside: usize = usage.unspent.saturating_sub(usage.limit / 32);
+    let by_limit: usize = (usage.limit.saturating_add(slack)).saturating_sub(set_aside);
     by_limit.min(usage.spent.saturating_mul(2).saturating_add(SPARE))
 }
 
@@ -84,7 +86,6 @@ impl Memory {
     }
 
     /// Takes `length` chunks of `rung` under the lock. They are in `usage` already, unless they replace others.
-    #[inline(never)]
     pub(super) fn take_locked(
         &self,
         rung: usize,
@@ -133,6 +134,11 @@ impl Memory {
     #[inline]
     fn exceeds(&self, allowance: usize) -> bool {
         self.dirty.load(Relaxed) > allowance.max(self.pinned.load(Relaxed))
+    }
+
+    /// Whether new pages are getting scarce.
+    pub(super) fn is_tight(&self, usage: Usage) -> bool {
+        self.dirty.load(Relaxed) > allowance(usage) / 2
     }
 
     /// Whether a free that has left this `usage` needs no `follow`.

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::Account;
-use super::bands::{Bands, LONGEST_LISTED, Span, listed_length, new_place, rung_of};
+use super::bands::{Bands, Fit, LONGEST_LISTED, Span, listed_length, new_place, rung_of};
 use super::memory::{LockedRungs, Memory};
 use crate::shared::Lent;
 
@@ -15,25 +15,53 @@ const LARGE: usize = 256 << 10;
 impl Account<Memory> {
     /// A new run of `units` on its own rung.
     #[inline(always)]
-    pub(super) fn place(&self, units: usize, align: usize) -> Option<Lent> {
+    pub(super) fn place(&self, units: usize, align: usize, fit: Fit) -> Option<Lent> {
         let bands: &Bands = &self.memory().bands;
         // With the lowest rung spelled out, small runs need not wait for the arithmetic.
         if units <= LONGEST_LISTED {
-            return self.place_on(0, units, units, align);
+            return self.place_on(0, units, units, align, fit);
         }
         let rung: usize = bands.home(units);
-        self.place_on(rung, bands.length(rung, units), units, align)
+        self.place_on(rung, bands.length(rung, units), units, align, fit)
     }
 
     #[inline(always)]
-    fn place_on(&self, rung: usize, length: usize, units: usize, align: usize) -> Option<Lent> {
+    fn place_on(
+        &self,
+        rung: usize,
+        length: usize,
+        units: usize,
+        align: usize,
+        fit: Fit,
+    ) -> Option<Lent> {
         let memory: &Memory = self.memory();
-        let first = (memory.ladder.take_cached(rung, length, align))
-            .or_else(|| memory.take_locked(rung, length, align, || self.usage()))?;
+        let (first, length) = match memory.ladder.take_cached(rung, length, align) {
+            Some(first) => (first, length),
+            None => self.take_after_miss(rung, length, align, fit)?,
+        };
         Some(Lent {
             first,
             bytes: units * memory.bands.unit,
             place: new_place(rung, length),
+        })
+    }
+
+    /// The first chunk and the length of a run, when this thread has none of just that `length`.
+    #[inline(never)]
+    fn take_after_miss(
+        &self,
+        rung: usize,
+        length: usize,
+        align: usize,
+        fit: Fit,
+    ) -> Option<(NonNull<u8>, usize)> {
+        let (memory, usage) = (self.memory(), self.usage());
+        let longer = || (memory.ladder).take_shortest_cached(rung, fit.longer_than(length), align);
+        (memory.is_tight(usage).then(longer).flatten()).or_else(|| {
+            Some((
+                memory.take_locked(rung, length, align, || self.usage())?,
+                length,
+            ))
         })
     }
 
@@ -101,7 +129,7 @@ impl Account<Memory> {
         units: usize,
         align: usize,
     ) -> Option<Lent> {
-        let copy: Lent = self.place(units, align)?;
+        let copy: Lent = self.place(units, align, Fit::Exact)?;
         // SAFETY: both are in use, so they are apart.
         unsafe {
             (copy.first).copy_from_nonoverlapping(contents.first, contents.bytes.min(copy.bytes))
@@ -135,6 +163,18 @@ impl Account<Memory> {
         if strays {
             memory.has_strays.store(true, Relaxed);
         }
+        // SAFETY: the caller goes on with the part.
+        unsafe { self.vacate_around(run, part) };
+        part
+    }
+
+    /// Frees the chunks of `run` that `part` does not touch.
+    ///
+    /// # Safety
+    /// As for `vacate`. It is a `part` of that run.
+    pub(super) unsafe fn vacate_around(&self, run: Lent, part: Lent) {
+        let memory: &Memory = self.memory();
+        let bands: &Bands = &memory.bands;
         let (whole, left) = (bands.span(run), bands.span(part));
         let chunk: usize = bands.chunk(whole.rung);
         let before: usize = (left.first.addr().get() - whole.first.addr().get()) / chunk;
@@ -146,7 +186,6 @@ impl Account<Memory> {
             // SAFETY: they are chunks of the run's span that the part does not touch.
             unsafe { memory.ladder.give_in_order(whole.rung, first, length) };
         }
-        part
     }
 
     /// Makes `run` one of `units` at a multiple of `align`. It is to grow, or is not so aligned yet.
@@ -159,8 +198,10 @@ impl Account<Memory> {
         let grown: Lent = memory.bands.part(run, 0..bytes);
         let (old, new) = (memory.bands.span(run), memory.bands.span(grown));
         let aligned: bool = run.first.addr().get() & (align - 1) == 0;
-        let is_large: bool = bytes >= LARGE && old.rung == memory.bands.home(units);
-        if !(aligned && (is_large || new.length == old.length)) {
+        if aligned && new.length <= old.length {
+            return Some(Lent { bytes, ..run });
+        }
+        if !(aligned && bytes >= LARGE && old.rung == memory.bands.home(units)) {
             // SAFETY: the caller's promise.
             let moved: Lent = unsafe { self.place_copy(run, units, align) }?;
             // SAFETY: the caller goes on with `moved`.

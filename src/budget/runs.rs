@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::accounts::{Account, Usage};
-use super::bands::rung_of;
+use super::bands::{Bands, Fit, rung_of};
 use super::memory::Memory;
 use crate::OutOfMemory;
 use crate::shared::{Lent, RunSource};
@@ -22,6 +22,16 @@ impl Account<Memory> {
         take().ok_or_else(|| self.refund_refused(cost))
     }
 
+    #[inline(always)]
+    fn take_fitting(&self, layout: Layout, fit: Fit) -> Result<Lent, OutOfMemory> {
+        let units: usize = self.memory().bands.units(layout.size());
+        self.paying(
+            units * self.stride(),
+            #[inline(always)]
+            || self.place(units, layout.align(), fit),
+        )
+    }
+
     #[cold]
     fn refund_refused(&self, cost: usize) -> OutOfMemory {
         self.refund(cost);
@@ -32,7 +42,7 @@ impl Account<Memory> {
     pub(super) fn take_reserved(&self, bytes: usize) -> Result<Lent, OutOfMemory> {
         self.spend_reserved(bytes);
         let layout: Option<Layout> = Layout::array::<u8>(bytes).ok();
-        let run = layout.and_then(|_| self.place(self.memory().bands.units(bytes), 1));
+        let run = layout.and_then(|_| self.place(self.memory().bands.units(bytes), 1, Fit::Loose));
         run.ok_or_else(|| self.refund_refused(bytes))
     }
 
@@ -80,12 +90,12 @@ unsafe impl RunSource for Account<Memory> {
 
     #[inline(always)]
     fn take(&self, layout: Layout) -> Result<Lent, OutOfMemory> {
-        let units: usize = self.memory().bands.units(layout.size());
-        self.paying(
-            units * self.stride(),
-            #[inline(always)]
-            || self.place(units, layout.align()),
-        )
+        self.take_fitting(layout, Fit::Exact)
+    }
+
+    #[inline(always)]
+    fn take_for_buffer(&self, layout: Layout) -> Result<Lent, OutOfMemory> {
+        self.take_fitting(layout, Fit::Loose)
     }
 
     #[inline(always)]
@@ -129,7 +139,11 @@ unsafe impl RunSource for Account<Memory> {
         let between_chunks: bool = bands.span(parts[1]).first == parts[1].first;
         let (copied, kept) =
             match parts.map(|part| between_chunks && bands.may_stay(part, run.bytes)) {
-                [true, true] => return Some(parts),
+                [true, true] => {
+                    // SAFETY: the same contract, and the caller goes on with the two parts.
+                    unsafe { self.vacate_around(run, bands.part(run, 0..run.bytes)) };
+                    return Some(parts);
+                }
                 [false, true] => (0, 1),
                 [false, false] if at <= run.bytes - at => (0, 1),
                 _ => (1, 0),
@@ -144,8 +158,11 @@ unsafe impl RunSource for Account<Memory> {
     }
 
     fn join(&self, front: Lent, back: Lent) -> Option<Lent> {
-        let joined: Lent = self.memory().bands.part(front, 0..front.bytes + back.bytes);
-        (rung_of(front) == rung_of(back)).then_some(joined)
+        let bands: &Bands = &self.memory().bands;
+        let joined: Lent = bands.part(front, 0..front.bytes + back.bytes);
+        let is_tight: bool =
+            bands.span(back).length == bands.span(bands.part(back, 0..back.bytes)).length;
+        (rung_of(front) == rung_of(back) && is_tight).then_some(joined)
     }
 
     /// Near the limit it is smaller, so that several growing buffers fill a budget between them. It always

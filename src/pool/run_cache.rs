@@ -330,13 +330,31 @@ impl<const SHORT: usize> RunCache<SHORT> {
         other.count() <= self.room()
     }
 
-    /// Moves the list for `length` to the front of that in `other`, in O(1). If there is no room, or the two would be
-    /// too many to pass on, it is settled.
+    /// Passes on the lists that a pool or a shard always has, in O(1) each.
     ///
     /// # Safety
     /// The runs of both are ones that `index` has set aside, and the build is not checked.
+    pub(super) unsafe fn pass_lists<const N: usize>(
+        &mut self,
+        other: &mut RunCache<N>,
+        index: &mut FreeList,
+    ) {
+        for length in 1..=SHORT.max(N) {
+            if self.is_empty() {
+                break;
+            }
+            // SAFETY: the same contract.
+            unsafe { self.pass_list(length, other, index) };
+        }
+    }
+
+    /// Moves the list for `length` to the front of that in `other`. If there is no room, or the two would be
+    /// too many to pass on, it is settled.
+    ///
+    /// # Safety
+    /// As for `pass_lists`.
     #[inline]
-    pub(super) unsafe fn pass_list<const N: usize>(
+    unsafe fn pass_list<const N: usize>(
         &mut self,
         length: usize,
         other: &mut RunCache<N>,

@@ -46,16 +46,24 @@ impl<P: SingletonRef> OwnedRun<P> {
     /// A run for `bytes`, which is empty for 0.
     #[inline(always)]
     pub(super) fn with_capacity(bytes: usize, pool: P) -> Result<Self, OutOfMemory> {
-        let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory::POOL)?;
         let mut run: Self = Self::empty(pool);
         if bytes > 0 {
-            let lent: Lent = run.pool.runs().take(layout)?;
-            // SAFETY: it has just been taken.
-            unsafe { run.hold(lent, 0) };
+            run.take(bytes)?;
         }
         // SAFETY: a run holds what it was taken for. Knowing that spares the first write its check.
         unsafe { core::hint::assert_unchecked(run.capacity >= bytes) };
         Ok(run)
+    }
+
+    /// Gives an empty buffer a run for `bytes`. It never holds a value.
+    #[inline(always)]
+    pub(super) fn take(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory::POOL)?;
+        let lent: Lent = self.pool.runs().take_for_buffer(layout)?;
+        self.initialised = 0;
+        // SAFETY: it has just been taken.
+        unsafe { self.hold(lent, 0) };
+        Ok(())
     }
 
     /// # Safety

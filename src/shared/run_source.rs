@@ -66,10 +66,16 @@ pub unsafe trait RunSource {
         self.take(layout).map(|run| run.first)
     }
 
+    /// Like `take`, for a buffer. That keeps the run's `place`, so the source has more runs to choose from.
+    #[inline(always)]
+    fn take_for_buffer(&self, layout: Layout) -> Result<Lent, OutOfMemory> {
+        self.take(layout)
+    }
+
     /// The run of the value of `bytes` at `first`.
     fn run_of(&self, first: NonNull<u8>, bytes: usize) -> Lent;
 
-    /// Frees a run without waiting for the pool's lock, unless a budget then has to give pages back.
+    /// Frees a run without waiting for the pool's lock, unless a budget then has waiters to serve or pages to give back.
     ///
     /// # Safety
     /// This source lent it, and it is not used again.

@@ -156,33 +156,24 @@ impl<A: UserAllocator> Pool<A> {
 /// Batches, for a cache that stands in front of the pool. Checked builds have none.
 #[cfg(segpool_shards)]
 impl<A: UserAllocator> Pool<A> {
-    /// Moves the list for `length` to `cache`.
+    /// Moves the lists to `cache`, as far as it has such lists.
     ///
     /// # Safety
     /// The runs in `cache` are this pool's, and are in use as far as that knows.
-    pub(crate) unsafe fn lend_list<const N: usize>(
-        &mut self,
-        length: usize,
-        cache: &mut RunCache<N>,
-    ) {
+    pub(crate) unsafe fn lend_lists<const N: usize>(&mut self, cache: &mut RunCache<N>) {
         // SAFETY: the invariant on `lists`, and the caller's promise.
-        unsafe { self.lists.pass_list(length, cache, &mut self.chunks) }
+        unsafe { self.lists.pass_lists(cache, &mut self.chunks) }
     }
 
     /// Frees all the runs in `cache`.
     ///
     /// # Safety
-    /// As for `lend_list`.
+    /// As for `lend_lists`.
     pub(crate) unsafe fn take_back<const N: usize>(&mut self, cache: &mut RunCache<N>) {
         if !self.lists.has_room_for_all(cache) {
             self.settled();
         }
-        for length in 1..=N {
-            if cache.is_empty() {
-                break;
-            }
-            // SAFETY: the invariant on `lists`, and the caller's promise.
-            unsafe { cache.pass_list(length, &mut self.lists, &mut self.chunks) };
-        }
+        // SAFETY: the invariant on `lists`, and the caller's promise.
+        unsafe { cache.pass_lists(&mut self.lists, &mut self.chunks) }
     }
 }

@@ -3,6 +3,7 @@
 //! A thread may keep as many runs as it has had to fetch from the pool. So one that takes and frees
 //! soon has room for all that it needs, and one that only frees passes them on in small batches.
 
+use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
 use crate::pool::{LARGEST_BATCH, RunCache};
@@ -12,8 +13,11 @@ use crate::{Pool, UserAllocator};
 /// The longest run that a shard keeps.
 pub(super) const LONGEST: usize = 64;
 
-/// The bounds on the runs that a cache may hold. The upper one bounds the pause of settling them.
-const LEAST_ALLOWED: usize = 128;
+/// A cache may always hold a batch: so many runs, within so many bytes if they are the longest. The
+/// thread that takes them lacks that memory meanwhile.
+const BATCH_RUNS: RangeInclusive<usize> = 16..=128;
+const BATCH_BYTES: usize = 512 << 10;
+/// The most runs that a cache may hold, which bounds the pause of settling them.
 const MOST_ALLOWED: usize = LARGEST_BATCH;
 
 /// A thread's free runs of one pool. The calls that take a `Pool` are `unsafe`: it must be that one.
@@ -24,6 +28,7 @@ pub(super) struct ThreadCache {
     /// Invariant: the pool counts its runs as in use.
     runs: RunCache<LONGEST>,
     allowed: usize,
+    least_allowed: usize,
     most_allowed: usize,
     /// For the sanitizers: the size of a chunk, and whether the source may have written to chunks.
     stride: usize,
@@ -32,12 +37,14 @@ pub(super) struct ThreadCache {
 
 impl ThreadCache {
     pub(super) fn new(pool: &Pool<impl UserAllocator>) -> Self {
+        let runs_in = |bytes: usize| bytes / LONGEST / pool.alloc_size();
         let mut cache: Self = Self {
             served: 0,
             runs: RunCache::full_sized(),
             allowed: 0,
-            most_allowed: (pool.allocator().shard_bytes() / LONGEST / pool.alloc_size())
-                .clamp(LEAST_ALLOWED, MOST_ALLOWED),
+            least_allowed: runs_in(BATCH_BYTES).clamp(*BATCH_RUNS.start(), *BATCH_RUNS.end()),
+            most_allowed: runs_in(pool.allocator().shard_bytes())
+                .clamp(*BATCH_RUNS.end(), MOST_ALLOWED),
             stride: pool.alloc_size(),
             filled: pool.allocator().may_fill_chunks(),
         };
@@ -46,7 +53,7 @@ impl ThreadCache {
     }
 
     fn allow(&mut self, runs: usize) {
-        self.allowed = runs.clamp(LEAST_ALLOWED, self.most_allowed);
+        self.allowed = runs.clamp(self.least_allowed, self.most_allowed);
         self.runs.allow(self.allowed);
     }
 
@@ -77,15 +84,15 @@ impl ThreadCache {
         })
     }
 
-    /// Follows a request for `length` that the pool had to serve, and takes its list of such runs.
+    /// Follows a request that the pool had to serve, and takes the runs that wait there.
     ///
     /// # Safety
     /// See the type.
-    pub(super) unsafe fn refill(&mut self, length: usize, pool: &mut Pool<impl UserAllocator>) {
+    pub(super) unsafe fn refill(&mut self, pool: &mut Pool<impl UserAllocator>) {
         let before: usize = self.runs.count();
         self.runs.allow(self.most_allowed);
         // SAFETY: the invariant on `runs`, and the caller's promise.
-        unsafe { pool.lend_list(length, &mut self.runs) };
+        unsafe { pool.lend_lists(&mut self.runs) };
         self.allow(self.allowed + 1 + self.runs.count() - before);
     }
 

@@ -28,6 +28,7 @@ mod thread_number;
 
 use core::any::type_name;
 use core::cell::UnsafeCell;
+use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
@@ -45,9 +46,7 @@ pub(super) use thread_number::lose_other_threads;
 /// What these take about as long as, in runs settled: a look through a shard's lists, and stopping
 /// the other threads.
 const EMPTYING_COST: usize = 16;
-const BARRIER_COST: usize = 256;
-/// Shards have paid if they served this many requests for each run that their closing cost.
-const SERVED_PER_RUN: usize = 4;
+const BARRIER_COST: usize = 32;
 
 #[repr(C, align(128))]
 struct Shard<const RUNGS: usize> {
@@ -158,6 +157,19 @@ impl<const RUNGS: usize> Shards<RUNGS> {
         self.with_own(rung, |cache| cache.pop(length, align))
     }
 
+    /// Like `take`, for the shortest of `lengths` that it has, and says which that is.
+    #[inline(always)]
+    pub(super) fn take_shortest(
+        &self,
+        rung: usize,
+        mut lengths: Range<usize>,
+        align: usize,
+    ) -> Option<(NonNull<u8>, usize)> {
+        self.with_own(rung, |cache| {
+            lengths.find_map(|length| Some((cache.pop(length, align)?, length)))
+        })
+    }
+
     /// Keeps a run for this thread, and says whether it could.
     ///
     /// # Safety
@@ -181,7 +193,7 @@ impl<const RUNGS: usize> Shards<RUNGS> {
     }
 
     /// Follows a locked call for a run of `length`, which this thread's shard could not serve. If it is
-    /// time, this opens the shard and refills that list or makes room.
+    /// time, this opens the shard and refills it or makes room.
     ///
     /// # Safety
     /// See the type.
@@ -201,7 +213,7 @@ impl<const RUNGS: usize> Shards<RUNGS> {
             let cache = &mut unsafe { &mut *shard.caches.get() }[rung];
             match taking {
                 // SAFETY: the invariant on `caches`, and the caller's promise.
-                true => unsafe { cache.refill(length, &mut pools[rung]) },
+                true => unsafe { cache.refill(&mut pools[rung]) },
                 // SAFETY: the invariant on `caches`, and the caller's promise.
                 false => unsafe { cache.spill(&mut pools[rung]) },
             }
@@ -289,7 +301,8 @@ impl<const RUNGS: usize> Shards<RUNGS> {
             // The first thread to come back would otherwise get the lists of all, and the others would need more.
             pools.iter_mut().for_each(|pool| _ = pool.settled());
             cost += usize::from(closing.used_barrier) * BARRIER_COST;
-            self.pacing.note_closed(served / SERVED_PER_RUN >= cost);
+            // A request that a shard serves saves about as much as settling a run costs.
+            self.pacing.note_closed(served >= cost);
         }
     }
 }
