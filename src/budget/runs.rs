@@ -3,12 +3,13 @@
 use core::alloc::Layout;
 use core::ops::Range;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::{Account, Usage};
 use super::bands::{Bands, Fit, rung_of};
 use super::memory::Memory;
 use crate::OutOfMemory;
-use crate::shared::{Lent, RunSource};
+use crate::shared::{Lent, RunSource, exit_has_ended_other_threads};
 
 impl Account<Memory> {
     /// Charges `cost`, and keeps that charge only if `take` succeeds.
@@ -107,6 +108,15 @@ unsafe impl RunSource for Account<Memory> {
     unsafe fn give(&self, run: Lent) {
         // SAFETY: the same contract.
         unsafe { self.give_parts(run.first, run.bytes, run.place) }
+    }
+
+    #[inline(always)]
+    unsafe fn give_value(&self, first: NonNull<u8>, bytes: usize) {
+        // Finding a stray takes the lock, which a thread that has been ended may hold.
+        if !(self.memory().has_strays.load(Relaxed) && exit_has_ended_other_threads()) {
+            // SAFETY: the same contract.
+            unsafe { self.give(self.run_of(first, bytes)) }
+        }
     }
 
     unsafe fn realloc(&self, run: Lent, new: Layout) -> Result<Lent, OutOfMemory> {

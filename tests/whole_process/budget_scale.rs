@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Barrier;
 use std::time::Duration;
 
-use segpool::{Budget, RunBuf};
+use segpool::{Budget, RunBuf, SingletonBox};
 
 use crate::child::passes_in_children;
 use crate::heap::Heap;
@@ -282,32 +282,93 @@ fn the_pages_that_a_growing_run_has_left_go_back() {
     });
 }
 
-#[test]
-fn a_full_cache_of_mixed_sizes_seldom_faults() {
-    let faults = || {
-        // SAFETY: all zeros are a valid `rusage`.
-        let mut usage = unsafe { std::mem::zeroed() };
-        // SAFETY: it is ours to write.
-        unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) };
-        usage.ru_minflt
-    };
+fn faults() -> libc::c_long {
+    // SAFETY: all zeros are a valid `rusage`.
+    let mut usage = unsafe { std::mem::zeroed() };
+    // SAFETY: it is ours to write.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) };
+    usage.ru_minflt
+}
+
+fn dice() -> impl FnMut(usize) -> usize {
+    let mut state = 1u32;
+    move |bound| {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 8) as usize % bound
+    }
+}
+
+fn a_full_cache_seldom_faults(make: impl Fn(usize, &Budget) -> RunBuf<Budget>) {
     alone(|| {
         let (budget, growth, before) = (Budget::new(32 * MIB), resident_growth(), faults());
-        let (mut cache, mut state) = (Vec::new(), 1u32);
-        let mut below = |bound: usize| {
-            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            (state >> 8) as usize % bound
-        };
+        let (mut cache, mut below) = (Vec::new(), dice());
         for _ in 0..200_000 {
             let least = 64 << below(12);
             let bytes = least + below(least);
             while budget.available() < bytes.next_multiple_of(64) {
                 cache.swap_remove(below(cache.len()));
             }
-            cache.push(filled(bytes, &budget).unwrap());
+            let mut value = make(bytes, &budget);
+            value.resize(bytes, 1);
+            cache.push(value);
         }
-        assert!(faults() - before < 100_000, "{}", faults() - before);
+        assert!(faults() - before < 50_000, "{}", faults() - before);
         assert!(growth() < 48 * MIB + SLACK, "{}", growth());
+    });
+}
+
+#[test]
+fn a_full_cache_of_mixed_sizes_seldom_faults() {
+    a_full_cache_seldom_faults(|bytes, budget| RunBuf::with_capacity_in(bytes, budget.clone()));
+}
+
+#[test]
+fn a_full_cache_that_reserves_first_seldom_faults() {
+    a_full_cache_seldom_faults(|bytes, budget| budget.reserve(bytes).unwrap().into_buf().unwrap());
+}
+
+#[test]
+fn shorter_buffers_that_take_the_places_of_longer_ones_keep_the_promise() {
+    alone(|| {
+        let (budget, growth) = (Budget::new(64 * MIB), resident_growth());
+        for pages in [11, 12, 13, 14, 16, 18] {
+            let mut kept = Vec::new();
+            while let Some(longer) = filled(pages * 4096, &budget) {
+                drop(longer);
+                kept.extend(filled(8 * 4096 + 1, &budget));
+            }
+            assert!(growth() < 96 * MIB + SLACK, "{} at {pages}", growth());
+        }
+    });
+}
+
+#[test]
+fn buffers_in_the_places_of_longer_ones_give_all_of_those_back() {
+    alone(|| {
+        let (budget, growth) = (Budget::new(MIB), resident_growth());
+        let mut below = dice();
+        drop(filled(MIB, &budget));
+        for round in 0..100_000 {
+            let bytes = [4 * 64, 16 * 512, 12 * 4096][round % 3];
+            drop(filled(bytes + bytes / 4, &budget));
+            let mut buffer = filled(bytes, &budget).unwrap();
+            match below(7) {
+                0 => drop(buffer.split_off(bytes / 2)),
+                1 => buffer.resize(bytes + 1, 1),
+                2 => buffer.resize(6 * bytes, 1),
+                3 => buffer.advance(bytes / 4),
+                4 => buffer.truncate(bytes / 4 * 3),
+                5 => {
+                    let mut front = filled(4 * bytes, &budget).unwrap();
+                    drop(front.split_off(2 * bytes));
+                    front.unsplit(filled(2 * bytes - bytes / 3, &budget).unwrap());
+                }
+                _ => drop(SingletonBox::from_fn_in(bytes, |_| 1u8, &budget)),
+            }
+            buffer.shrink_to_fit();
+        }
+        budget.trim();
+        assert!(growth() < MIB, "{}", growth());
     });
 }
 

@@ -1,5 +1,6 @@
 //! `Budget`: what it counts, who waits, and what stays resident.
 
+mod busy;
 mod counting;
 mod cutting;
 #[cfg(feature = "tokio")]

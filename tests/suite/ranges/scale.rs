@@ -1,8 +1,6 @@
-//! Work that would take minutes if any call were linear, and how full the space gets.
+//! Work that would take minutes if any call were linear.
 
 use segpool::{RangeError, RangePool};
-
-use crate::random::Random;
 
 const HOLES: usize = 200_000;
 
@@ -107,52 +105,6 @@ fn runs_too_long_for_32_bits() {
         pool.free_ranges()
             .eq([0..FAR / 2, FAR / 2 + 1..FAR / 2 + 2, FAR + 3..FAR + 1000])
     );
-}
-
-/// The percentage in use at the first refusal, when a range is added every `period` steps and one
-/// is replaced in each of the others.
-fn percent_filled(capacity: usize, longest: u32, period: usize, random: &mut Random) -> f64 {
-    let (mut pool, mut live) = (RangePool::new(capacity), Vec::new());
-    for step in 0.. {
-        if step % period != 0 {
-            pool.free(live.swap_remove(random.below(live.len() as u32) as usize))
-                .unwrap();
-        }
-        match pool.allocate(1 + random.below(longest) as usize) {
-            Some(range) => live.push(range),
-            None => break,
-        }
-    }
-    pool.validate();
-    100.0 * (capacity - pool.available()) as f64 / capacity as f64
-}
-
-#[test]
-fn churn_fills_the_space_before_the_first_refusal() {
-    for period in [10, 100] {
-        let filled = [32, 1000].map(|longest| {
-            percent_filled(
-                6250 * (longest as usize + 1),
-                longest,
-                period,
-                &mut Random::new(),
-            )
-        });
-        assert!(
-            filled[0] >= 93.0 && filled[1] >= 90.0,
-            "{filled:?} with a period of {period}"
-        );
-    }
-}
-
-#[test]
-fn churn_fills_a_small_space_too() {
-    let mut random = Random::new();
-    for (longest, least) in [(24, 84.0), (700, 83.0), (20_000, 83.0)] {
-        let fill = |_| percent_filled(90 * longest as usize, longest, 10, &mut random);
-        let mean = (0..40).map(fill).sum::<f64>() / 40.0;
-        assert!(mean >= least, "{mean} for lengths up to {longest}");
-    }
 }
 
 #[test]

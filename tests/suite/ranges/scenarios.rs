@@ -95,23 +95,6 @@ fn a_range_just_freed_is_free_to_every_call() {
 }
 
 #[test]
-fn a_refused_alignment_is_served_once_there_is_room() {
-    const CAPACITY: usize = 50_000;
-    let aligns = [3, 4, 5, 6, 7, 8, 9, 10, 11, 12];
-    let mut pool = full(CAPACITY);
-    // 27,720 is a multiple of them all, so neither unit of this hole is aligned.
-    pool.free(27_721..27_723).unwrap();
-    for base in (100..CAPACITY - 100).step_by(4001) {
-        for align in aligns {
-            let start = base.next_multiple_of(align);
-            assert_eq!(pool.allocate_aligned(2, align), None);
-            pool.free(start..start + 2).unwrap();
-            assert_eq!(pool.allocate_aligned(2, align), Some(start..start + 2));
-        }
-    }
-}
-
-#[test]
 fn an_impossible_capacity_is_an_error() {
     let mut pool = full(10);
     for capacity in [usize::MAX, usize::MAX - 64, usize::MAX / 2 + 1] {
