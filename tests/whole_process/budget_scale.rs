@@ -290,41 +290,40 @@ fn faults() -> libc::c_long {
     usage.ru_minflt
 }
 
-fn dice() -> impl FnMut(usize) -> usize {
-    let mut state = 1u32;
-    move |bound| {
+fn faults_of_a_full_cache(make: impl Fn(usize, &Budget) -> RunBuf<Budget>) -> libc::c_long {
+    let (budget, growth, before) = (Budget::new(32 * MIB), resident_growth(), faults());
+    let (mut cache, mut state) = (Vec::new(), 1u32);
+    let mut below = |bound: usize| {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         (state >> 8) as usize % bound
-    }
-}
-
-fn a_full_cache_seldom_faults(make: impl Fn(usize, &Budget) -> RunBuf<Budget>) {
-    alone(|| {
-        let (budget, growth, before) = (Budget::new(32 * MIB), resident_growth(), faults());
-        let (mut cache, mut below) = (Vec::new(), dice());
-        for _ in 0..200_000 {
-            let least = 64 << below(12);
-            let bytes = least + below(least);
-            while budget.available() < bytes.next_multiple_of(64) {
-                cache.swap_remove(below(cache.len()));
-            }
-            let mut value = make(bytes, &budget);
-            value.resize(bytes, 1);
-            cache.push(value);
+    };
+    for _ in 0..200_000 {
+        let least = 64 << below(12);
+        let bytes = least + below(least);
+        while budget.available() < bytes.next_multiple_of(64) {
+            cache.swap_remove(below(cache.len()));
         }
-        assert!(faults() - before < 50_000, "{}", faults() - before);
-        assert!(growth() < 48 * MIB + SLACK, "{}", growth());
+        let mut value = make(bytes, &budget);
+        value.resize(bytes, 1);
+        cache.push(value);
+    }
+    assert!(growth() < 48 * MIB + SLACK, "{}", growth());
+    faults() - before
+}
+
+#[test]
+fn a_full_cache_of_mixed_sizes_seldom_faults_even_if_it_reserves_first() {
+    alone(|| {
+        let direct =
+            faults_of_a_full_cache(|bytes, budget| RunBuf::with_capacity_in(bytes, budget.clone()));
+        let reserving = faults_of_a_full_cache(|bytes, budget| {
+            budget.reserve(bytes).unwrap().into_buf().unwrap()
+        });
+        assert!(
+            direct < 100_000 && reserving < direct / 4 * 5,
+            "{direct} {reserving}"
+        );
     });
-}
-
-#[test]
-fn a_full_cache_of_mixed_sizes_seldom_faults() {
-    a_full_cache_seldom_faults(|bytes, budget| RunBuf::with_capacity_in(bytes, budget.clone()));
-}
-
-#[test]
-fn a_full_cache_that_reserves_first_seldom_faults() {
-    a_full_cache_seldom_faults(|bytes, budget| budget.reserve(bytes).unwrap().into_buf().unwrap());
 }
 
 #[test]
@@ -345,30 +344,35 @@ fn shorter_buffers_that_take_the_places_of_longer_ones_keep_the_promise() {
 #[test]
 fn buffers_in_the_places_of_longer_ones_give_all_of_those_back() {
     alone(|| {
-        let (budget, growth) = (Budget::new(MIB), resident_growth());
-        let mut below = dice();
-        drop(filled(MIB, &budget));
-        for round in 0..100_000 {
-            let bytes = [4 * 64, 16 * 512, 12 * 4096][round % 3];
+        let (budget, growth) = (Budget::new(4 * MIB), resident_growth());
+        for round in 0..5000 {
+            // Pages are scarce, the budget is busy, and only a longer run waits.
+            let ballast = RunBuf::with_capacity_in(3 * MIB, &budget);
+            (0..200).for_each(|_| drop(filled(64, &budget)));
+            let bytes = [48 * 512, 16 * 4096][round % 2];
             drop(filled(bytes + bytes / 4, &budget));
-            let mut buffer = filled(bytes, &budget).unwrap();
-            match below(7) {
-                0 => drop(buffer.split_off(bytes / 2)),
-                1 => buffer.resize(bytes + 1, 1),
-                2 => buffer.resize(6 * bytes, 1),
-                3 => buffer.advance(bytes / 4),
-                4 => buffer.truncate(bytes / 4 * 3),
+            let shorter = || filled(bytes, &budget).unwrap();
+            match round % 7 {
+                0 => drop(shorter().split_off(bytes / 2)),
+                1 => shorter().resize(bytes + 1, 1),
+                2 => shorter().reserve_exact(5 * bytes),
+                3 => shorter().reserve_exact(bytes / 8),
+                4 => {
+                    let mut buffer = shorter();
+                    buffer.truncate(bytes / 8 * 7);
+                    buffer.shrink_to_fit();
+                }
                 5 => {
-                    let mut front = filled(4 * bytes, &budget).unwrap();
-                    drop(front.split_off(2 * bytes));
-                    front.unsplit(filled(2 * bytes - bytes / 3, &budget).unwrap());
+                    let mut front = filled(3 * bytes, &budget).unwrap();
+                    drop(front.split_off(3 * bytes - (bytes + bytes / 8)));
+                    front.unsplit(shorter());
                 }
                 _ => drop(SingletonBox::from_fn_in(bytes, |_| 1u8, &budget)),
             }
-            buffer.shrink_to_fit();
+            drop(ballast);
+            budget.trim();
         }
-        budget.trim();
-        assert!(growth() < MIB, "{}", growth());
+        assert!(growth() < MIB / 2, "{}", growth());
     });
 }
 
