@@ -9,7 +9,7 @@ use crate::random::Random;
 use crate::report::{print_heading, print_line};
 use crate::rows::pools::TRACES;
 use crate::work::Work;
-use crate::worker::heaps::{FixedHeap, Tlsf, peak_bytes};
+use crate::worker::heaps::{FixedHeap, Tlsf, memory, peak_bytes};
 use crate::worker::loops::Runs;
 use crate::worker::offsets::Space;
 
@@ -60,11 +60,6 @@ fn ranges<S: Space>() -> f64 {
             space.give_back(range)
         })
     })
-}
-
-/// Each heap is over leaked memory, so that none has to say how long it borrows.
-fn memory(bytes: usize) -> &'static mut [MaybeUninit<u8>] {
-    Box::leak(Box::new_uninit_slice(bytes))
 }
 
 fn small_heap<H: Runs>(over: fn(&'static mut [MaybeUninit<u8>]) -> H) -> f64 {

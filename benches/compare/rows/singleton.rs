@@ -8,7 +8,7 @@ use crate::work::{Order, Work};
 const LIVE: u32 = 1000;
 const PEERS: [&str; 3] = ["mimalloc/global", "mimalloc3/global", "glibc/global"];
 
-fn rows(name: &str, ours: &'static str, chunk: u32, longest: u32) -> [Row; 4] {
+fn rows(name: &str, ours: &'static str, chunk: u32, longest: u32) -> [Row; 5] {
     let all: Vec<&str> = [&[ours], &PEERS[..]].concat();
     let on = |threads: Threads, keepers: u32| Handles {
         longest,
@@ -25,6 +25,7 @@ fn rows(name: &str, ours: &'static str, chunk: u32, longest: u32) -> [Row; 4] {
     };
     [
         ("1 thread", alone),
+        ("2 threads", on(Threads::Each(2), 2)),
         ("16 threads", on(Threads::Each(16), 16)),
         ("handed over", on(Threads::HandedOver(125), 1)),
         ("90% full", tight),
@@ -34,8 +35,9 @@ fn rows(name: &str, ours: &'static str, chunk: u32, longest: u32) -> [Row; 4] {
 
 pub fn section() -> Section {
     let mut all: Vec<Row> = rows("Buffers", "RunBuf", 1024, 64 << 10).into();
-    all.extend(rows("Packets", "RunBuf", 64, 1500));
-    all.extend(rows("Boxes", "SingletonBox", 48, 0).into_iter().take(3));
+    let [alone, _, _, handed_over, tight] = rows("Packets", "RunBuf", 64, 1500);
+    all.extend([alone, handed_over, tight]);
+    all.extend(rows("Boxes", "SingletonBox", 48, 0).into_iter().take(2));
     all.push(Row::new(
         "1,000,000 boxes, all dropped at random",
         || Work::batch(1_000_000, Order::Random),

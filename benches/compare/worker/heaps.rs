@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use segpool::{Buffer, OwnedTwoLevelAllocator};
 
-use super::loops::{Runs, serve_runs, slots};
+use super::loops::{Runs, serve_runs};
 
 const ALIGN: usize = 8;
 
@@ -71,9 +71,14 @@ pub fn peak_bytes(numbers: &[u32]) -> usize {
     numbers[2..].chunks(2).map(after).max().unwrap_or(0)
 }
 
+/// It is leaked, so that no heap has to say how long it borrows.
+pub fn memory(bytes: usize) -> &'static mut [MaybeUninit<u8>] {
+    Box::leak(Box::new_uninit_slice(bytes))
+}
+
 /// Serves a script in a heap of twice its peak.
 pub fn serve(contestant: &str, shape: &str, numbers: &[u32]) {
-    let memory: &mut [MaybeUninit<u8>] = slots(2 * peak_bytes(numbers)).leak();
+    let memory: &mut [MaybeUninit<u8>] = memory(2 * peak_bytes(numbers));
     match contestant {
         "rlsf" => serve_runs(Tlsf::over(memory), shape, numbers),
         _ => serve_runs(FixedHeap::over(memory), shape, numbers),
