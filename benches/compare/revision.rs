@@ -1,5 +1,7 @@
 //! Today's library against an earlier revision's, under the same benchmark.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use crate::measure::{self, Score};
 use crate::report::{mib, print_heading, print_line, ratio, rough, time};
 use crate::rows::{NOBODY, Section};
@@ -27,8 +29,11 @@ pub fn report(revision: &str, sections: &[Section], workers: &Workers) {
             let work = (row.work)();
             for &contestant in row.contestants.iter().filter(|name| is_comparable(name)) {
                 let earlier: String = format!("{revision}@{contestant}");
-                let scores = measure::scores(&[contestant, &earlier], &work, workers);
+                // The earlier library may be unable to do today's work.
+                let both = || measure::scores(&[contestant, &earlier], &work, workers);
+                let scores = catch_unwind(AssertUnwindSafe(both)).unwrap_or_default();
                 let [Some(now), Some(then)] = scores[..] else {
+                    print_line(&section.name_of(row), &[format!("`{contestant}` failed")]);
                     continue;
                 };
                 let peak = |score: Score| score.peak_kib.map(mib).map(rough).unwrap_or_default();

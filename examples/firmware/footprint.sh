@@ -15,10 +15,8 @@ echo "| Target | Heap | Flash, bytes | RAM, bytes |"
 echo "|---|---|--:|--:|"
 for target in thumbv6m-none-eabi thumbv7em-none-eabihf; do
   read -r bare_flash bare_ram < <(weigh $target "")
-  for heap in fixed-heap rlsf talc; do
+  for heap in fixed-heap rlsf; do
     read -r flash ram < <(weigh $target $heap)
     echo "| $target | ${heap/fixed-heap/segpool} | $((flash - bare_flash)) | $((ram - bare_ram)) |"
   done
 done
-echo
-echo "talc also keeps its lists inside the 8 KiB."

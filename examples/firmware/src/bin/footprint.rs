@@ -24,9 +24,6 @@ mod other {
     /// Blocks of up to 16 KiB, in 16 lists for each power of two.
     #[cfg(feature = "rlsf")]
     static mut STATE: rlsf::Tlsf<'static, u16, u16, 10, 16> = rlsf::Tlsf::new();
-    #[cfg(feature = "talc")]
-    static mut STATE: talc::TalcCell<talc::source::Manual> =
-        talc::TalcCell::new(talc::source::Manual);
 
     struct Heap;
 
@@ -40,10 +37,6 @@ mod other {
         #[cfg(feature = "rlsf")]
         unsafe {
             (*&raw mut STATE).insert_free_block(&mut *memory)
-        };
-        #[cfg(feature = "talc")]
-        unsafe {
-            (*&raw mut STATE).claim(memory.cast(), 8192)
         };
         core::hint::black_box(memory);
     }
@@ -73,23 +66,8 @@ mod other {
         }
     }
 
-    #[cfg(feature = "talc")]
-    unsafe impl GlobalAlloc for Heap {
-        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            critical_section::with(|_| unsafe { (*&raw const STATE).alloc(layout) })
-        }
-
-        unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-            critical_section::with(|_| unsafe { (*&raw const STATE).dealloc(start, layout) });
-        }
-
-        unsafe fn realloc(&self, start: *mut u8, old: Layout, size: usize) -> *mut u8 {
-            critical_section::with(|_| unsafe { (*&raw const STATE).realloc(start, old, size) })
-        }
-    }
-
     /// The baseline, which refuses everything.
-    #[cfg(not(any(feature = "rlsf", feature = "talc")))]
+    #[cfg(not(feature = "rlsf"))]
     unsafe impl GlobalAlloc for Heap {
         unsafe fn alloc(&self, _: Layout) -> *mut u8 {
             core::ptr::null_mut()
