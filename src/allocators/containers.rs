@@ -131,6 +131,7 @@ macro_rules! container_allocator {
 
             /// Empties every shard, returns every empty block, and says whether there was
             /// one. Linear in the blocks returned and in what was freed since the last time.
+            /// Without `std` it does nothing if the lock stays busy.
             pub fn release_memory(&self) -> bool {
                 Self::ladder().release_memory()
             }

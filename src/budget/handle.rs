@@ -74,7 +74,7 @@ impl Budget {
     }
 
     /// A budget of `limit` bytes, counted in the chunks that `config` describes, whose alignment every handle
-    /// has. Its `byte_limit` and `chunk_limit` are ignored. Chunks under 64 bytes are quick only for handles of
+    /// has until a buffer's front is moved off a chunk. Its `byte_limit` and `chunk_limit` are ignored. Chunks under 64 bytes are quick only for handles of
     /// up to 4,096 of them. O(1).
     ///
     /// # Panics

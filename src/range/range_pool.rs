@@ -318,6 +318,7 @@ impl RangePool {
 
     /// What lies between the [`free_ranges`](Self::free_ranges), in the same order and at the same
     /// cost. Neighbours come as one range, because the pool does not record where they meet.
+    /// `last` walks them all, so to compact a space keep your own map of what is where.
     pub fn taken_ranges(&self) -> impl Iterator<Item = Range<usize>> {
         (self.units.survey().stretches()).map(|stretch| self.scale.offsets(stretch))
     }

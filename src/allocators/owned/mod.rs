@@ -32,7 +32,8 @@ use held::Held;
 /// A [fixed](UserAllocator::fixed_room) first level, such as a [`Buffer`](crate::Buffer), becomes the pool's one
 /// block, and every request is then a run. The block's bookkeeping takes at most a 32nd of it, plus 128 bytes.
 ///
-/// A free never waits for long: if the lock stays busy, the memory is left for the next call to free.
+/// If the lock stays busy, a free leaves its memory for the next call. It does wait for a critical section, for
+/// a `RawMutex` on a target with no atomic swap, and while a panicking thread has memory from it.
 ///
 /// By default it has no lock, and is lent to collections on one thread:
 ///

@@ -35,16 +35,16 @@ use crate::{DefaultLock, Heap, Pool, PoolConfig, Stats, UserAllocator};
 /// Once a pool is busy, each thread keeps some free runs of up to 64 chunks in a *shard*. The handles,
 /// collections and plain runs then mostly take no lock, and cost O(1). The pool still counts those runs
 /// as free: before it grows or refuses, and for `stats`, `trim`, `release_memory` and the ordered run
-/// calls, it empties every shard, which interrupts the process's running threads for a few microseconds.
+/// calls, it empties every shard, which on Linux briefly interrupts the process's running threads.
 /// To keep that rare, a pool on the heap also grows by choice, as [`Pool::malloc_run`] says.
 ///
-/// Shards need `std` and [`DefaultLock`], and on targets other than Linux with glibc Rust 1.93. They take
+/// Shards need `std` and [`DefaultLock`], and Rust 1.93 except on Linux with a dynamically linked glibc. They take
 /// 4 KiB a pool and under 2 KiB a thread from the system's allocator, outside any limit. Checked builds
-/// and pools over a [`Buffer`](crate::Buffer) have none, and nor do threads beyond 511.
+/// and pools over a [`Buffer`](crate::Buffer) have none, and nor does any further thread while 511 of the process's have some.
 ///
-/// A free never waits for long: if the lock stays busy, the chunks are left for the next call, which
-/// frees them as [`free_run`](Self::free_run) would. So a block source or an out-of-memory handler may
-/// free to any pool.
+/// If the lock stays busy, a free leaves its chunks for the next call, which frees them as
+/// [`free_run`](Self::free_run) would. So a block source or an out-of-memory handler may free to any pool.
+/// A free does wait for a critical section, and for a `RawMutex` on a target with no atomic swap.
 ///
 /// The block source runs under the lock, so any other call that it or a handler behind it makes on this pool
 /// is refused or panics. Only a build that cannot tell threads apart, such as one for bare metal, waits for ever
