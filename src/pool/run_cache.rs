@@ -330,16 +330,17 @@ impl<const SHORT: usize> RunCache<SHORT> {
         other.count() <= self.room()
     }
 
-    /// Passes on the lists that a pool or a shard always has, in O(1) each.
+    /// Passes on the lists for `lengths`.
     ///
     /// # Safety
     /// The runs of both are ones that `index` has set aside, and the build is not checked.
     pub(super) unsafe fn pass_lists<const N: usize>(
         &mut self,
+        lengths: core::ops::RangeInclusive<usize>,
         other: &mut RunCache<N>,
         index: &mut FreeList,
     ) {
-        for length in 1..=SHORT.max(N) {
+        for length in lengths {
             if self.is_empty() {
                 break;
             }
@@ -348,7 +349,7 @@ impl<const SHORT: usize> RunCache<SHORT> {
         }
     }
 
-    /// Moves the list for `length` to the front of that in `other`. If there is no room, or the two would be
+    /// Moves the list for `length` to the front of that in `other`, in O(1). If there is no room, or the two would be
     /// too many to pass on, it is settled.
     ///
     /// # Safety

@@ -46,8 +46,8 @@ pub(crate) fn padding_for(bytes: usize, size: usize) -> usize {
     }
 }
 
-/// Runs of equal chunks, measured in bytes. A run for some bytes has the fewest chunks that hold them,
-/// and at least one. It is `pub` only so that a sealed trait can name it.
+/// Runs of equal chunks, measured in bytes. A run's `bytes` are the fewest chunks that hold what was
+/// asked for, and at least one. It is `pub` only so that a sealed trait can name it.
 ///
 /// A run that has only been through `take` and `realloc` holds a *value*, and is known by its address and size.
 ///

@@ -41,6 +41,7 @@ pub fn report(options: &Options, workers: &Workers) {
         y: Axis::logarithmic([1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0], " MiB"),
         curves,
     };
-    let caption: &str = "One in 100 frames of 16 to 256 bytes is kept; lower is better.";
+    let caption: &str =
+        "One in 100 frames of 16 to 256 bytes is kept. The three allocators copy each to a Vec.";
     svg::save("kept_frames.svg", &[panel], caption);
 }

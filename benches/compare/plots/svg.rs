@@ -3,7 +3,7 @@
 const PANEL_WIDTH: f64 = 470.0;
 const HEIGHT: f64 = 400.0;
 /// The edges of the plotted area in a panel.
-const LEFT: f64 = 76.0;
+const LEFT: f64 = 88.0;
 const RIGHT: f64 = 426.0;
 const TOP: f64 = 45.0;
 const BOTTOM: f64 = 305.0;
@@ -42,7 +42,7 @@ impl Axis {
     pub fn linear(ticks: impl IntoIterator<Item = f64>, unit: &str) -> Self {
         let labelled = ticks
             .into_iter()
-            .map(|tick| (tick, format!("{tick}{unit}")));
+            .map(|tick| (tick, with_commas(tick as u64) + unit));
         Self {
             ticks: labelled.collect(),
             scale: |value| value,
@@ -77,6 +77,13 @@ impl Axis {
         let (first, last) = (self.ticks[0].0, self.ticks[self.ticks.len() - 1].0);
         let [first, last, value] = [first, last, value].map(self.scale);
         start + (end - start) * (value - first) / (last - first)
+    }
+}
+
+fn with_commas(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", with_commas(thousands), number % 1000),
     }
 }
 
@@ -163,7 +170,7 @@ fn legend(panels: &[Panel], width: f64) -> Vec<String> {
 
 fn svg(panels: &[Panel], caption: &str) -> String {
     // The legend needs more room than one panel has.
-    let width: f64 = PANEL_WIDTH * (panels.len() as f64).max(1.25);
+    let width: f64 = PANEL_WIDTH * (panels.len() as f64).max(1.4);
     let margin: f64 = (width - PANEL_WIDTH * panels.len() as f64) / 2.0;
     let mut parts: Vec<String> = vec![
         format!(

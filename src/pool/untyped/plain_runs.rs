@@ -156,13 +156,21 @@ impl<A: UserAllocator> Pool<A> {
 /// Batches, for a cache that stands in front of the pool. Checked builds have none.
 #[cfg(segpool_shards)]
 impl<A: UserAllocator> Pool<A> {
-    /// Moves the lists to `cache`, as far as it has such lists.
+    pub(crate) fn listed_runs(&self) -> usize {
+        self.lists.count()
+    }
+
+    /// Moves the lists for `lengths` to `cache`.
     ///
     /// # Safety
     /// The runs in `cache` are this pool's, and are in use as far as that knows.
-    pub(crate) unsafe fn lend_lists<const N: usize>(&mut self, cache: &mut RunCache<N>) {
+    pub(crate) unsafe fn lend_lists<const N: usize>(
+        &mut self,
+        lengths: core::ops::RangeInclusive<usize>,
+        cache: &mut RunCache<N>,
+    ) {
         // SAFETY: the invariant on `lists`, and the caller's promise.
-        unsafe { self.lists.pass_lists(cache, &mut self.chunks) }
+        unsafe { self.lists.pass_lists(lengths, cache, &mut self.chunks) }
     }
 
     /// Frees all the runs in `cache`.
@@ -174,6 +182,6 @@ impl<A: UserAllocator> Pool<A> {
             self.settled();
         }
         // SAFETY: the invariant on `lists`, and the caller's promise.
-        unsafe { cache.pass_lists(&mut self.lists, &mut self.chunks) }
+        unsafe { cache.pass_lists(1..=N, &mut self.lists, &mut self.chunks) }
     }
 }

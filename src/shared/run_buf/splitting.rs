@@ -153,7 +153,7 @@ impl<P: SingletonRef> RunBuf<P> {
     }
 
     /// Appends the bytes of `other`, which undoes a cut. If both are of one pool or budget, and this one is empty or
-    /// ends where `other` starts, as after a cut that copied nothing, it takes over the chunks: that is O(1) and needs no
+    /// they are the two sides of a cut that copied nothing, it takes over the chunks: that is O(1) and needs no
     /// room under a limit. Otherwise it costs an [`extend_from_slice`](Self::extend_from_slice).
     ///
     /// # Panics

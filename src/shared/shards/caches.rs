@@ -17,6 +17,7 @@ pub(super) const LONGEST: usize = 64;
 /// thread that takes them lacks that memory meanwhile.
 const BATCH_RUNS: RangeInclusive<usize> = 16..=128;
 const BATCH_BYTES: usize = 512 << 10;
+const FEW_BATCHES: usize = 8;
 /// The most runs that a cache may hold, which bounds the pause of settling them.
 const MOST_ALLOWED: usize = LARGEST_BATCH;
 
@@ -84,15 +85,23 @@ impl ThreadCache {
         })
     }
 
-    /// Follows a request that the pool had to serve, and takes the runs that wait there.
+    /// Follows a request for `length` that the pool had to serve, and takes its list of such runs. It takes the other
+    /// lists too while they make only a few batches, since it may never be asked for those lengths.
     ///
     /// # Safety
     /// See the type.
-    pub(super) unsafe fn refill(&mut self, pool: &mut Pool<impl UserAllocator>) {
+    pub(super) unsafe fn refill(&mut self, length: usize, pool: &mut Pool<impl UserAllocator>) {
         let before: usize = self.runs.count();
         self.runs.allow(self.most_allowed);
+        let few: usize = (FEW_BATCHES * self.least_allowed).min(self.most_allowed / 2);
+        let are_few: bool = before + pool.listed_runs() <= few;
+        let lengths = if are_few {
+            1..=LONGEST
+        } else {
+            length..=length
+        };
         // SAFETY: the invariant on `runs`, and the caller's promise.
-        unsafe { pool.lend_lists(&mut self.runs) };
+        unsafe { pool.lend_lists(lengths, &mut self.runs) };
         self.allow(self.allowed + 1 + self.runs.count() - before);
     }
 

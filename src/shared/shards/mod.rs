@@ -213,7 +213,7 @@ impl<const RUNGS: usize> Shards<RUNGS> {
             let cache = &mut unsafe { &mut *shard.caches.get() }[rung];
             match taking {
                 // SAFETY: the invariant on `caches`, and the caller's promise.
-                true => unsafe { cache.refill(&mut pools[rung]) },
+                true => unsafe { cache.refill(length, &mut pools[rung]) },
                 // SAFETY: the invariant on `caches`, and the caller's promise.
                 false => unsafe { cache.spill(&mut pools[rung]) },
             }
