@@ -334,9 +334,10 @@ impl<const SHORT: usize> RunCache<SHORT> {
     ///
     /// # Safety
     /// The runs of both are ones that `index` has set aside, and the build is not checked.
+    #[inline]
     pub(super) unsafe fn pass_lists<const N: usize>(
         &mut self,
-        lengths: core::ops::RangeInclusive<usize>,
+        lengths: core::ops::Range<usize>,
         other: &mut RunCache<N>,
         index: &mut FreeList,
     ) {

@@ -254,30 +254,3 @@ fn calls_within_capacity_never_grow_by_choice() {
     }
     assert_eq!(pool.stats().capacity, 4096);
 }
-
-#[test]
-#[cfg_attr(miri, ignore = "too long")]
-fn producers_of_different_sizes_do_not_hoard_each_others_runs() {
-    let pool = SingletonPool::new(64);
-    drop(RunBuf::with_capacity_in(16 << 20, &pool));
-    let mut touched = std::collections::HashSet::new();
-    std::thread::scope(|scope| {
-        let producers = [64, 128].map(|bytes| {
-            let ((ask, asked), (send, made), pool) = (mpsc::channel(), mpsc::channel(), &pool);
-            let batch =
-                move || Vec::from_iter((0..500).map(|_| RunBuf::with_capacity_in(bytes, pool)));
-            scope.spawn(move || asked.iter().for_each(|()| send.send(batch()).unwrap()));
-            (ask, made)
-        });
-        for (ask, made) in producers.iter().cycle().take(200) {
-            ask.send(()).unwrap();
-            touched.extend(
-                made.recv()
-                    .unwrap()
-                    .iter()
-                    .map(|buffer| buffer.as_ptr().addr()),
-            );
-        }
-    });
-    assert!(touched.len() < 5000, "{}", touched.len());
-}

@@ -166,7 +166,7 @@ impl<A: UserAllocator> Pool<A> {
     /// The runs in `cache` are this pool's, and are in use as far as that knows.
     pub(crate) unsafe fn lend_lists<const N: usize>(
         &mut self,
-        lengths: core::ops::RangeInclusive<usize>,
+        lengths: core::ops::Range<usize>,
         cache: &mut RunCache<N>,
     ) {
         // SAFETY: the invariant on `lists`, and the caller's promise.
@@ -182,6 +182,6 @@ impl<A: UserAllocator> Pool<A> {
             self.settled();
         }
         // SAFETY: the invariant on `lists`, and the caller's promise.
-        unsafe { cache.pass_lists(1..=N, &mut self.lists, &mut self.chunks) }
+        unsafe { cache.pass_lists(1..N + 1, &mut self.lists, &mut self.chunks) }
     }
 }

@@ -3,7 +3,6 @@
 //! A thread may keep as many runs as it has had to fetch from the pool. So one that takes and frees
 //! soon has room for all that it needs, and one that only frees passes them on in small batches.
 
-use core::ops::RangeInclusive;
 use core::ptr::NonNull;
 
 use crate::pool::{LARGEST_BATCH, RunCache};
@@ -13,13 +12,13 @@ use crate::{Pool, UserAllocator};
 /// The longest run that a shard keeps.
 pub(super) const LONGEST: usize = 64;
 
-/// A cache may always hold a batch: so many runs, within so many bytes if they are the longest. The
-/// thread that takes them lacks that memory meanwhile.
-const BATCH_RUNS: RangeInclusive<usize> = 16..=128;
-const BATCH_BYTES: usize = 512 << 10;
-const FEW_BATCHES: usize = 8;
-/// The most runs that a cache may hold, which bounds the pause of settling them.
+/// The bounds on the runs that a cache may hold. The upper one bounds the pause of settling them.
+const LEAST_ALLOWED: usize = 128;
 const MOST_ALLOWED: usize = LARGEST_BATCH;
+/// The lower bound for chunks of this size or more, if their pages are counted. So many large runs would take up
+/// a budget's allowance while they wait to be passed on.
+const LARGE_CHUNK: usize = 512;
+const SMALL_BATCH: usize = 16;
 
 /// A thread's free runs of one pool. The calls that take a `Pool` are `unsafe`: it must be that one.
 #[repr(C)]
@@ -38,14 +37,19 @@ pub(super) struct ThreadCache {
 
 impl ThreadCache {
     pub(super) fn new(pool: &Pool<impl UserAllocator>) -> Self {
-        let runs_in = |bytes: usize| bytes / LONGEST / pool.alloc_size();
+        let is_scarce: bool =
+            pool.allocator().has_counted_pages() && pool.alloc_size() >= LARGE_CHUNK;
         let mut cache: Self = Self {
             served: 0,
             runs: RunCache::full_sized(),
             allowed: 0,
-            least_allowed: runs_in(BATCH_BYTES).clamp(*BATCH_RUNS.start(), *BATCH_RUNS.end()),
-            most_allowed: runs_in(pool.allocator().shard_bytes())
-                .clamp(*BATCH_RUNS.end(), MOST_ALLOWED),
+            least_allowed: if is_scarce {
+                SMALL_BATCH
+            } else {
+                LEAST_ALLOWED
+            },
+            most_allowed: (pool.allocator().shard_bytes() / LONGEST / pool.alloc_size())
+                .clamp(LEAST_ALLOWED, MOST_ALLOWED),
             stride: pool.alloc_size(),
             filled: pool.allocator().may_fill_chunks(),
         };
@@ -85,20 +89,20 @@ impl ThreadCache {
         })
     }
 
-    /// Follows a request for `length` that the pool had to serve, and takes its list of such runs. It takes the other
-    /// lists too while they make only a few batches, since it may never be asked for those lengths.
+    /// Follows a request for `length` that the pool had to serve, and takes its list of such runs. Small batches leave
+    /// short lists, so then it takes them all, but only while they are few: it may never be asked for those lengths.
     ///
     /// # Safety
     /// See the type.
     pub(super) unsafe fn refill(&mut self, length: usize, pool: &mut Pool<impl UserAllocator>) {
         let before: usize = self.runs.count();
         self.runs.allow(self.most_allowed);
-        let few: usize = (FEW_BATCHES * self.least_allowed).min(self.most_allowed / 2);
-        let are_few: bool = before + pool.listed_runs() <= few;
+        let are_few: bool =
+            self.least_allowed == SMALL_BATCH && before + pool.listed_runs() <= LEAST_ALLOWED;
         let lengths = if are_few {
-            1..=LONGEST
+            1..LONGEST + 1
         } else {
-            length..=length
+            length..length + 1
         };
         // SAFETY: the invariant on `runs`, and the caller's promise.
         unsafe { pool.lend_lists(lengths, &mut self.runs) };

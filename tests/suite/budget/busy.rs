@@ -1,5 +1,8 @@
-//! Random programs on the buffers of a budget that is busy and has been nearly full, against `Vec`s. There a
-//! buffer may lie in a run that is longer than its capacity.
+//! A budget that is busy, so that its threads have shards. Once it has been nearly full, a buffer may lie in a run
+//! that is longer than its capacity.
+
+use std::collections::HashSet;
+use std::sync::mpsc;
 
 use segpool::{Budget, RunBuf, SingletonBox};
 
@@ -79,4 +82,34 @@ fn holds(program: Vec<(u8, u8, u8)>) {
 #[cfg_attr(miri, ignore = "too long")]
 fn the_buffers_of_a_busy_budget_match_vectors() {
     check(200, holds as fn(_));
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too long")]
+fn producers_of_different_sizes_do_not_hoard_each_others_runs() {
+    let budget = Budget::new(usize::MAX);
+    // The survivors of a spike keep its blocks, so no miss empties the shards.
+    let mut spike = Vec::from_iter((0..2000).map(|_| RunBuf::with_capacity_in(30_000, &budget)));
+    let _survivors = Vec::from_iter(spike.drain(..).step_by(50));
+    budget.trim();
+    let mut touched = HashSet::new();
+    std::thread::scope(|scope| {
+        let producers = [5000, 6000].map(|bytes| {
+            let ((ask, asked), (send, made), budget) = (mpsc::channel(), mpsc::channel(), &budget);
+            let batch =
+                move || Vec::from_iter((0..100).map(|_| RunBuf::with_capacity_in(bytes, budget)));
+            scope.spawn(move || asked.iter().for_each(|()| send.send(batch()).unwrap()));
+            (ask, made)
+        });
+        for (ask, made) in producers.iter().cycle().take(200) {
+            ask.send(()).unwrap();
+            touched.extend(
+                made.recv()
+                    .unwrap()
+                    .iter()
+                    .map(|buffer| buffer.as_ptr().addr()),
+            );
+        }
+    });
+    assert!(touched.len() < 1500, "{}", touched.len());
 }
