@@ -53,8 +53,8 @@ use crate::{ConfigError, PoolConfig};
 /// A call costs what it does in a [`SingletonPool`](crate::SingletonPool), plus one atomic operation for each
 /// budget from this one up to the root, or to the first that is prepaid; that number is the *depth*. A handle
 /// that owns a clone pays for that too, so lend `&Budget` where you can. Handles of up to 256 KiB mostly take no lock and
-/// cost O(1). A call that finds too much resident gives back as many free pages as it must, at the cost of
-/// [`trim`](Self::trim) for those.
+/// cost O(1), unless the budget is nearly full. A call that finds too much resident gives back as many free pages as it
+/// must, at the cost of [`trim`](Self::trim) for those.
 ///
 /// A root takes about 4 KiB for itself, and once it is busy up to 80 KiB, 5 KiB a thread and about 0.3% of the size of
 /// its blocks, all outside its limit.
@@ -74,8 +74,8 @@ impl Budget {
     }
 
     /// A budget of `limit` bytes, counted in the chunks that `config` describes, whose alignment every handle
-    /// has until a buffer's front is moved off a chunk. Its `byte_limit` and `chunk_limit` are ignored. Chunks under 64 bytes are quick only for handles of
-    /// up to 4,096 of them. O(1).
+    /// has until a buffer's front is moved off a chunk. Its `byte_limit` and `chunk_limit` are ignored. Chunks under
+    /// 64 bytes are quick only for handles of up to 4,096 of them. O(1).
     ///
     /// # Panics
     /// With the text of a [`ConfigError`], if `config` is impossible.

@@ -136,8 +136,8 @@ impl Memory {
         self.dirty.load(Relaxed) > allowance.max(self.pinned.load(Relaxed))
     }
 
-    /// Whether new pages are getting scarce.
-    pub(super) fn is_tight(&self, usage: Usage) -> bool {
+    /// Whether more than half of the allowance is dirty.
+    pub(super) fn are_pages_scarce(&self, usage: Usage) -> bool {
         self.dirty.load(Relaxed) > allowance(usage) / 2
     }
 

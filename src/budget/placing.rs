@@ -57,7 +57,7 @@ impl Account<Memory> {
     ) -> Option<(NonNull<u8>, usize)> {
         let (memory, usage) = (self.memory(), self.usage());
         let longer = || (memory.ladder).take_shortest_cached(rung, fit.longer_than(length), align);
-        (memory.is_tight(usage).then(longer).flatten()).or_else(|| {
+        (memory.are_pages_scarce(usage).then(longer).flatten()).or_else(|| {
             Some((
                 memory.take_locked(rung, length, align, || self.usage())?,
                 length,

@@ -170,9 +170,9 @@ unsafe impl RunSource for Account<Memory> {
     fn join(&self, front: Lent, back: Lent) -> Option<Lent> {
         let bands: &Bands = &self.memory().bands;
         let joined: Lent = bands.part(front, 0..front.bytes + back.bytes);
-        let is_tight: bool =
+        let ends_with_its_bytes: bool =
             bands.span(back).length == bands.span(bands.part(back, 0..back.bytes)).length;
-        (rung_of(front) == rung_of(back) && is_tight).then_some(joined)
+        (rung_of(front) == rung_of(back) && ends_with_its_bytes).then_some(joined)
     }
 
     /// Near the limit it is smaller, so that several growing buffers fill a budget between them. It always

@@ -18,7 +18,11 @@ use crate::heap::{Heap, TWO_LEVEL};
 /// Takes the lock of each process-wide allocator.
 fn use_every_allocator() {
     black_box(Vec::from_iter((0..50).map(Box::new)));
-    for layout in [Layout::new::<u64>(), Layout::new::<[u64; 100]>()] {
+    for layout in [
+        Layout::new::<u64>(),
+        Layout::new::<[u64; 100]>(),
+        Layout::new::<[u64; 20_000]>(),
+    ] {
         // SAFETY: it has just been taken.
         unsafe { FastPoolAllocator.free(FastPoolAllocator.malloc(layout).unwrap(), layout) };
         // SAFETY: it has just been taken.
