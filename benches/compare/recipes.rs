@@ -129,7 +129,8 @@ fn at_revision(revision: &str, program: &Path) -> Outcome {
     let archive: String = format!("{package}.tar");
     git(&["archive", "--output", &archive, commit.trim()])?;
     fs::create_dir_all(&package)?;
-    run(Command::new("tar").args(["-xf", &archive, "-C", &package]))?;
+    // With the commit's own dates, cargo would take another revision's build for this one's.
+    run(Command::new("tar").args(["-xmf", &archive, "-C", &package]))?;
     replace_benchmark(Path::new(&package))?;
 
     let arguments = [
