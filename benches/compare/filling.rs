@@ -79,8 +79,9 @@ fn small_heap<H: Runs>(over: fn(&'static mut [MaybeUninit<u8>]) -> H) -> f64 {
 
 /// Replays `work` in ever smaller heaps, from half full upwards, until one refuses.
 fn traced_heap<H: Runs>(over: fn(&'static mut [MaybeUninit<u8>]) -> H, work: &Work) -> f64 {
+    let peak: f64 = peak_bytes(&work.numbers) as f64;
     let completes = |&share: &f64| {
-        let mut heap: H = over(memory((peak_bytes(&work.numbers) as f64 / share) as usize));
+        let mut heap: H = over(memory((peak / share) as usize));
         let mut slots = vec![None; work.numbers[0] as usize];
         work.numbers[2..].chunks(2).all(|step| {
             let (slot, bytes) = (&mut slots[step[0] as usize], step[1] as usize);

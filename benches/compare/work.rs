@@ -7,7 +7,6 @@ use crate::trace::{self, Event};
 pub const SHRINK: u32 = 1 << 31;
 const PHASE_SIZES: [u32; 14] = [24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128];
 
-#[derive(Clone)]
 pub struct Work {
     /// Which loop the worker runs.
     pub shape: &'static str,
