@@ -55,14 +55,15 @@ impl Account<Memory> {
         align: usize,
         fit: Fit,
     ) -> Option<(NonNull<u8>, usize)> {
-        let (memory, usage) = (self.memory(), self.usage());
-        let longer = || (memory.ladder).take_shortest_cached(rung, fit.longer_than(length), align);
-        (memory.are_pages_scarce(usage).then(longer).flatten()).or_else(|| {
-            Some((
-                memory.take_locked(rung, length, align, || self.usage())?,
-                length,
-            ))
-        })
+        let (memory, mut longer) = (self.memory(), fit.longer_than(length));
+        if !longer.is_empty() && memory.are_pages_scarce(self.usage()) {
+            let take = |length| Some((memory.ladder.take_cached(rung, length, align)?, length));
+            if let Some(taken) = longer.find_map(take) {
+                return Some(taken);
+            }
+        }
+        let first = memory.take_locked(rung, length, align, || self.usage())?;
+        Some((first, length))
     }
 
     /// The run of the value of `units` at `first`.

@@ -330,33 +330,13 @@ impl<const SHORT: usize> RunCache<SHORT> {
         other.count() <= self.room()
     }
 
-    /// Passes on the lists for `lengths`.
-    ///
-    /// # Safety
-    /// The runs of both are ones that `index` has set aside, and the build is not checked.
-    #[inline]
-    pub(super) unsafe fn pass_lists<const N: usize>(
-        &mut self,
-        lengths: core::ops::Range<usize>,
-        other: &mut RunCache<N>,
-        index: &mut FreeList,
-    ) {
-        for length in lengths {
-            if self.is_empty() {
-                break;
-            }
-            // SAFETY: the same contract.
-            unsafe { self.pass_list(length, other, index) };
-        }
-    }
-
     /// Moves the list for `length` to the front of that in `other`, in O(1). If there is no room, or the two would be
     /// too many to pass on, it is settled.
     ///
     /// # Safety
-    /// As for `pass_lists`.
+    /// The runs of both are ones that `index` has set aside, and the build is not checked.
     #[inline]
-    unsafe fn pass_list<const N: usize>(
+    pub(super) unsafe fn pass_list<const N: usize>(
         &mut self,
         length: usize,
         other: &mut RunCache<N>,

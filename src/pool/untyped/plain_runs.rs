@@ -156,32 +156,33 @@ impl<A: UserAllocator> Pool<A> {
 /// Batches, for a cache that stands in front of the pool. Checked builds have none.
 #[cfg(segpool_shards)]
 impl<A: UserAllocator> Pool<A> {
-    pub(crate) fn listed_runs(&self) -> usize {
-        self.lists.count()
-    }
-
-    /// Moves the lists for `lengths` to `cache`.
+    /// Moves the list for `length` to `cache`.
     ///
     /// # Safety
     /// The runs in `cache` are this pool's, and are in use as far as that knows.
-    pub(crate) unsafe fn lend_lists<const N: usize>(
+    pub(crate) unsafe fn lend_list<const N: usize>(
         &mut self,
-        lengths: core::ops::Range<usize>,
+        length: usize,
         cache: &mut RunCache<N>,
     ) {
         // SAFETY: the invariant on `lists`, and the caller's promise.
-        unsafe { self.lists.pass_lists(lengths, cache, &mut self.chunks) }
+        unsafe { self.lists.pass_list(length, cache, &mut self.chunks) }
     }
 
     /// Frees all the runs in `cache`.
     ///
     /// # Safety
-    /// As for `lend_lists`.
+    /// As for `lend_list`.
     pub(crate) unsafe fn take_back<const N: usize>(&mut self, cache: &mut RunCache<N>) {
         if !self.lists.has_room_for_all(cache) {
             self.settled();
         }
-        // SAFETY: the invariant on `lists`, and the caller's promise.
-        unsafe { cache.pass_lists(1..N + 1, &mut self.lists, &mut self.chunks) }
+        for length in 1..=N {
+            if cache.is_empty() {
+                break;
+            }
+            // SAFETY: the invariant on `lists`, and the caller's promise.
+            unsafe { cache.pass_list(length, &mut self.lists, &mut self.chunks) };
+        }
     }
 }

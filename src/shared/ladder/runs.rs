@@ -29,23 +29,6 @@ impl<A: UserAllocator, L: Lock, const RUNGS: usize> Ladder<A, L, RUNGS> {
         None
     }
 
-    /// Like `take_cached`, for the shortest of `lengths` that it has, and says which that is.
-    #[cfg(all(feature = "std", target_has_atomic = "ptr"))]
-    #[inline(always)]
-    #[cfg_attr(not(segpool_shards), expect(unused_variables))]
-    pub(crate) fn take_shortest_cached(
-        &self,
-        rung: usize,
-        lengths: core::ops::Range<usize>,
-        align: usize,
-    ) -> Option<(NonNull<u8>, usize)> {
-        #[cfg(segpool_shards)]
-        if are_for::<L>() {
-            return self.outside.shards.take_shortest(rung, lengths, align);
-        }
-        None
-    }
-
     /// Takes `length` chunks at a multiple of `align`, a power of two.
     #[inline(always)]
     pub(crate) fn take(&self, rung: usize, length: usize, align: usize) -> Option<NonNull<u8>> {

@@ -15,10 +15,6 @@ pub(super) const LONGEST: usize = 64;
 /// The bounds on the runs that a cache may hold. The upper one bounds the pause of settling them.
 const LEAST_ALLOWED: usize = 128;
 const MOST_ALLOWED: usize = LARGEST_BATCH;
-/// The lower bound for chunks of this size or more, if their pages are counted. So many large runs would take up
-/// a budget's allowance while they wait to be passed on.
-const LARGE_CHUNK: usize = 512;
-const SMALL_BATCH: usize = 16;
 
 /// A thread's free runs of one pool. The calls that take a `Pool` are `unsafe`: it must be that one.
 #[repr(C)]
@@ -28,7 +24,6 @@ pub(super) struct ThreadCache {
     /// Invariant: the pool counts its runs as in use.
     runs: RunCache<LONGEST>,
     allowed: usize,
-    least_allowed: usize,
     most_allowed: usize,
     /// For the sanitizers: the size of a chunk, and whether the source may have written to chunks.
     stride: usize,
@@ -37,17 +32,10 @@ pub(super) struct ThreadCache {
 
 impl ThreadCache {
     pub(super) fn new(pool: &Pool<impl UserAllocator>) -> Self {
-        let is_scarce: bool =
-            pool.allocator().has_counted_pages() && pool.alloc_size() >= LARGE_CHUNK;
         let mut cache: Self = Self {
             served: 0,
             runs: RunCache::full_sized(),
             allowed: 0,
-            least_allowed: if is_scarce {
-                SMALL_BATCH
-            } else {
-                LEAST_ALLOWED
-            },
             most_allowed: (pool.allocator().shard_bytes() / LONGEST / pool.alloc_size())
                 .clamp(LEAST_ALLOWED, MOST_ALLOWED),
             stride: pool.alloc_size(),
@@ -58,7 +46,7 @@ impl ThreadCache {
     }
 
     fn allow(&mut self, runs: usize) {
-        self.allowed = runs.clamp(self.least_allowed, self.most_allowed);
+        self.allowed = runs.clamp(LEAST_ALLOWED, self.most_allowed);
         self.runs.allow(self.allowed);
     }
 
@@ -89,23 +77,15 @@ impl ThreadCache {
         })
     }
 
-    /// Follows a request for `length` that the pool had to serve, and takes its list of such runs. Small batches leave
-    /// short lists, so then it takes them all, but only while they are few: it may never be asked for those lengths.
+    /// Follows a request for `length` that the pool had to serve, and takes its list of such runs.
     ///
     /// # Safety
     /// See the type.
     pub(super) unsafe fn refill(&mut self, length: usize, pool: &mut Pool<impl UserAllocator>) {
         let before: usize = self.runs.count();
         self.runs.allow(self.most_allowed);
-        let are_few: bool =
-            self.least_allowed == SMALL_BATCH && before + pool.listed_runs() <= LEAST_ALLOWED;
-        let lengths = if are_few {
-            1..LONGEST + 1
-        } else {
-            length..length + 1
-        };
         // SAFETY: the invariant on `runs`, and the caller's promise.
-        unsafe { pool.lend_lists(lengths, &mut self.runs) };
+        unsafe { pool.lend_list(length, &mut self.runs) };
         self.allow(self.allowed + 1 + self.runs.count() - before);
     }
 

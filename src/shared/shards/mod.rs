@@ -28,7 +28,6 @@ mod thread_number;
 
 use core::any::type_name;
 use core::cell::UnsafeCell;
-use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
@@ -157,19 +156,6 @@ impl<const RUNGS: usize> Shards<RUNGS> {
         self.with_own(rung, |cache| cache.pop(length, align))
     }
 
-    /// Like `take`, for the shortest of `lengths` that it has, and says which that is.
-    #[inline(always)]
-    pub(super) fn take_shortest(
-        &self,
-        rung: usize,
-        mut lengths: Range<usize>,
-        align: usize,
-    ) -> Option<(NonNull<u8>, usize)> {
-        self.with_own(rung, |cache| {
-            lengths.find_map(|length| Some((cache.pop(length, align)?, length)))
-        })
-    }
-
     /// Keeps a run for this thread, and says whether it could.
     ///
     /// # Safety
@@ -193,7 +179,7 @@ impl<const RUNGS: usize> Shards<RUNGS> {
     }
 
     /// Follows a locked call for a run of `length`, which this thread's shard could not serve. If it is
-    /// time, this opens the shard and refills it or makes room.
+    /// time, this opens the shard and refills that list or makes room.
     ///
     /// # Safety
     /// See the type.
