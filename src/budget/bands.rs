@@ -21,6 +21,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use crate::shared::{Lent, chunks_for};
+use crate::source::pages::page_size;
 use crate::{ConfigError, PoolConfig};
 
 pub(super) const RUNGS: usize = 3;
@@ -43,18 +44,8 @@ const LEAD_SHIFT: u32 = RUNG_BITS + 7;
 pub(super) enum Fit {
     /// For a value, whose size alone must tell its length.
     Exact,
-    /// A quarter more. With a rung's rounding that is under 1.4 times the charge, and so within the allowance.
+    /// For a buffer, which keeps its run's `place`.
     Loose,
-}
-
-impl Fit {
-    /// The lengths above `length` that will do.
-    pub(super) fn longer_than(self, length: usize) -> Range<usize> {
-        match self {
-            Self::Exact => 0..0,
-            Self::Loose => length + 1..(length + length / 4).min(LONGEST_LISTED) + 1,
-        }
-    }
 }
 
 /// The chunks of a rung that a run lies in, and any after them that it was taken with.
@@ -69,6 +60,9 @@ pub(super) struct Bands {
     pub(super) unit: usize,
     /// The units in a chunk of each rung, as powers of two. The spare one saves a check of bounds.
     shifts: [u8; 1 << RUNG_BITS],
+    /// What a new buffer may waste on each rung, rounding included, as a shift: a quarter on whole pages. Where pages
+    /// are shared it is an eighth, as the holes between handles need the rest of the allowance.
+    waste_shifts: [u8; 1 << RUNG_BITS],
     /// The most units that each rung but the last serves.
     bounds: [usize; RUNGS - 1],
 }
@@ -101,10 +95,15 @@ impl Bands {
     pub(super) fn new(config: PoolConfig) -> Result<(Self, [PoolConfig; RUNGS]), ConfigError> {
         let unit: usize = crate::storage::alloc_size(config.requested_size, config.align)?;
         let top: u32 = (PAGE / unit).max(1).ilog2();
-        let shifts = core::array::from_fn(|rung| top.min(rung as u32 * MOST_SHIFT) as u8);
+        let shifts: [u8; 1 << RUNG_BITS] =
+            core::array::from_fn(|rung| top.min(rung as u32 * MOST_SHIFT) as u8);
         let bounds = core::array::from_fn(|rung| match shifts[rung] < shifts[rung + 1] {
             true => LONGEST_LISTED << shifts[rung],
             false => usize::MAX,
+        });
+        let waste_shifts = shifts.map(|shift| match (unit << shift) % page_size() {
+            0 => 2,
+            _ => MOST_SHIFT as u8,
         });
         let largest_block: usize = match config.max_size {
             0 => LARGEST_BLOCK,
@@ -121,6 +120,7 @@ impl Bands {
         let bands: Self = Self {
             unit,
             shifts,
+            waste_shifts,
             bounds,
         };
         Ok((bands, configs))
@@ -148,6 +148,12 @@ impl Bands {
     #[inline(always)]
     pub(super) fn length(&self, rung: usize, units: usize) -> usize {
         ((units - 1) >> self.shifts[rung]) + 1
+    }
+
+    /// The longest listed run of `rung` that a buffer of `units` may have.
+    pub(super) fn loosest_length(&self, rung: usize, units: usize) -> usize {
+        let uncharged: usize = units >> self.waste_shifts[rung];
+        ((units + uncharged) >> self.shifts[rung]).min(LONGEST_LISTED)
     }
 
     #[inline(always)]

@@ -40,10 +40,11 @@ use crate::{ConfigError, PoolConfig};
 /// - **Its memory follows.** Between calls, at most 1.5 times the root's limit is resident, or 128 KiB more
 ///   than a small limit, less what is reserved or prepaid and not in use. Nor is more resident than twice what handles
 ///   hold, plus 32 MiB, so a spike goes back by itself. Its own tables, sized below, come on top.
-/// - **There is one exception.** Handles of up to 32 KiB share pages with others of about their size. If most
-///   of those are dropped, the survivors keep the pages resident, until later small handles fill them again.
-///   That costs at most what small handles once took together. Where pages have 64 KiB, *small* means up to
-///   512 KiB. And the promise needs a system that can [discard](crate::UserAllocator::discard) pages.
+/// - **There is one exception.** Handles of up to 32 KiB share pages with others of about their size. The holes
+///   that they leave between others stay resident, until later small handles fill them again. The promise allows
+///   for holes of a quarter of the limit. More cost at most what small handles once took together. Where pages
+///   have 64 KiB, *small* means up to 512 KiB. And the promise needs a system that can
+///   [discard](crate::UserAllocator::discard) pages.
 /// - **It nests,** with [`child`](Self::child), and draws its tree in a [`report`](Self::report).
 /// - **Work can [`reserve`](Self::reserve) its memory, or [wait](Self::reserve_async) for it** in turn. A cache learns of
 ///   that [`pressure`](Self::pressure), and can make way.

@@ -37,7 +37,7 @@ impl Account<Memory> {
         let memory: &Memory = self.memory();
         let (first, length) = match memory.ladder.take_cached(rung, length, align) {
             Some(first) => (first, length),
-            None => self.take_after_miss(rung, length, align, fit)?,
+            None => self.take_after_miss(rung, length, units, align, fit)?,
         };
         Some(Lent {
             first,
@@ -52,10 +52,15 @@ impl Account<Memory> {
         &self,
         rung: usize,
         length: usize,
+        units: usize,
         align: usize,
         fit: Fit,
     ) -> Option<(NonNull<u8>, usize)> {
-        let (memory, mut longer) = (self.memory(), fit.longer_than(length));
+        let memory: &Memory = self.memory();
+        let mut longer: Range<usize> = match fit {
+            Fit::Exact => 0..0,
+            Fit::Loose => length + 1..memory.bands.loosest_length(rung, units) + 1,
+        };
         if !longer.is_empty() && memory.are_pages_scarce(self.usage()) {
             let take = |length| Some((memory.ladder.take_cached(rung, length, align)?, length));
             if let Some(taken) = longer.find_map(take) {

@@ -350,7 +350,7 @@ fn buffers_in_the_places_of_longer_ones_give_all_of_those_back() {
             let ballast = RunBuf::with_capacity_in(3 * MIB, &budget);
             (0..200).for_each(|_| drop(filled(64, &budget)));
             let bytes = [48 * 512, 16 * 4096][round % 2];
-            drop(filled(bytes + bytes / 4, &budget));
+            drop(filled(bytes + bytes / 8, &budget));
             let shorter = || filled(bytes, &budget).unwrap();
             match round % 7 {
                 0 => drop(shorter().split_off(bytes / 2)),

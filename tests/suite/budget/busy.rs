@@ -50,7 +50,7 @@ fn holds(program: Vec<(u8, u8, u8)>) {
     let mut pairs = Vec::<Pair>::new();
     for ((call, which, number), tag) in program.into_iter().zip((0..=u8::MAX).cycle()) {
         let (bytes, which) = (size(number), usize::from(which) % pairs.len().max(1));
-        drop(RunBuf::try_with_capacity_in(bytes + bytes / 5, &budget));
+        drop(RunBuf::try_with_capacity_in(bytes + bytes / 9, &budget));
         match call % 14 {
             6 => drop(SingletonBox::try_from_fn_in(bytes, |_| tag, &budget)),
             call if call > 10 || pairs.is_empty() => {

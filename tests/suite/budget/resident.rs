@@ -60,17 +60,14 @@ impl Pages {
     }
 }
 
-/// Runs the test below again in a process of its own, and says whether this is that process. Another test may
+/// Runs the calling test again in a process of its own, and says whether this is that process. Another test may
 /// map and fill the addresses of blocks that have gone back, which would then count as resident.
-fn is_by_itself() -> bool {
+fn is_by_itself(test: &str) -> bool {
     if std::env::var_os("SEGPOOL_BY_ITSELF").is_some() {
         return true;
     }
     let output = crate::this_program::this_program(&[])
-        .args([
-            "budget::resident::memory_follows_the_limit_past_survivors_with_no_call_from_the_user",
-            "--exact",
-        ])
+        .args([&format!("budget::resident::{test}"), "--exact"])
         .env("SEGPOOL_BY_ITSELF", "1")
         .output()
         .unwrap();
@@ -81,7 +78,7 @@ fn is_by_itself() -> bool {
 
 #[test]
 fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
-    if !is_by_itself() {
+    if !is_by_itself("memory_follows_the_limit_past_survivors_with_no_call_from_the_user") {
         return;
     }
     let (budget, mut pages) = (Budget::new(16 * MIB), Pages::new());
@@ -130,4 +127,28 @@ fn a_full_cache_stays_within_the_promise_on_pages_of_any_size() {
         "{}",
         pages.resident()
     );
+}
+
+#[test]
+fn holes_of_a_quarter_of_the_limit_stay_within_the_promise() {
+    if !is_by_itself("holes_of_a_quarter_of_the_limit_stay_within_the_promise") {
+        return;
+    }
+    // Each scratch buffer leaves a longer run in wait, which the next buffer may take.
+    for (scratch, kept) in [(2304, 2048), (2560, 2048), (4608, 4160), (5632, 4160)] {
+        let (budget, mut pages) = (Budget::new(4 * MIB), Pages::new());
+        drop(pages.filled(4 * MIB, &budget));
+        let mut buffers = Vec::new();
+        for (scratch, kept) in [(scratch, kept), (44 << 10, 32832)] {
+            while budget.available() >= scratch {
+                (0..1100).for_each(|_| drop(RunBuf::with_capacity_in(64, &budget)));
+                drop(pages.filled(scratch, &budget));
+                buffers.push(pages.filled(kept, &budget));
+            }
+            let resident = pages.resident();
+            assert!(resident <= 6 * MIB, "{resident} after {scratch}, {kept}");
+            let mut turns = (0..4).cycle();
+            buffers.retain(|_| turns.next() != Some(0));
+        }
+    }
 }
