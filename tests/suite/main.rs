@@ -1,5 +1,8 @@
 //! Every test that can share a process.
 
+#[cfg(all(any(target_os = "linux", windows), not(miri)))]
+#[path = "../whole_process/full_cache.rs"]
+mod full_cache;
 #[path = "../model/mod.rs"]
 mod model;
 #[path = "../../examples/support/random.rs"]

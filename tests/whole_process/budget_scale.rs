@@ -8,6 +8,7 @@ use std::time::Duration;
 use segpool::{Budget, RunBuf, SingletonBox};
 
 use crate::child::passes_in_children;
+use crate::full_cache::full_cache;
 use crate::heap::Heap;
 use crate::status::{resident_growth, resident_vec, status_bytes};
 
@@ -292,21 +293,11 @@ fn faults() -> libc::c_long {
 
 fn faults_of_a_full_cache(make: impl Fn(usize, &Budget) -> RunBuf<Budget>) -> libc::c_long {
     let (budget, growth, before) = (Budget::new(32 * MIB), resident_growth(), faults());
-    let (mut cache, mut state) = (Vec::new(), 1u32);
-    let mut below = |bound: usize| {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        (state >> 8) as usize % bound
-    };
-    for _ in 0..200_000 {
-        let least = 64 << below(12);
-        let bytes = least + below(least);
-        while budget.available() < bytes.next_multiple_of(64) {
-            cache.swap_remove(below(cache.len()));
-        }
+    let _cache = full_cache(&budget, 200_000, |bytes| {
         let mut value = make(bytes, &budget);
         value.resize(bytes, 1);
-        cache.push(value);
-    }
+        value
+    });
     assert!(growth() < 48 * MIB + SLACK, "{}", growth());
     faults() - before
 }

@@ -15,11 +15,16 @@ mod child;
 mod endings;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod fork;
+#[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
+mod full_cache;
 mod global_allocator;
 #[cfg_attr(any(not(target_os = "linux"), miri), allow(dead_code))]
 mod heap;
 #[cfg(not(miri))]
 mod planted_bugs;
+#[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
+#[path = "../../examples/support/random.rs"]
+mod random;
 #[cfg(all(target_os = "linux", not(any(miri, segpool_asan))))]
 mod resident_scale;
 #[cfg(all(

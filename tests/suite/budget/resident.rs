@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use segpool::{Budget, RunBuf};
 
 use super::MIB;
+use crate::full_cache::full_cache;
 use crate::support::page_size;
 
 #[cfg(unix)]
@@ -62,12 +63,12 @@ impl Pages {
 
 /// Runs the calling test again in a process of its own, and says whether this is that process. Another test may
 /// map and fill the addresses of blocks that have gone back, which would then count as resident.
-fn is_by_itself(test: &str) -> bool {
+fn is_by_itself() -> bool {
     if std::env::var_os("SEGPOOL_BY_ITSELF").is_some() {
         return true;
     }
     let output = crate::this_program::this_program(&[])
-        .args([&format!("budget::resident::{test}"), "--exact"])
+        .args([std::thread::current().name().unwrap(), "--exact"])
         .env("SEGPOOL_BY_ITSELF", "1")
         .output()
         .unwrap();
@@ -78,7 +79,7 @@ fn is_by_itself(test: &str) -> bool {
 
 #[test]
 fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
-    if !is_by_itself("memory_follows_the_limit_past_survivors_with_no_call_from_the_user") {
+    if !is_by_itself() {
         return;
     }
     let (budget, mut pages) = (Budget::new(16 * MIB), Pages::new());
@@ -109,19 +110,7 @@ fn memory_follows_the_limit_past_survivors_with_no_call_from_the_user() {
 #[test]
 fn a_full_cache_stays_within_the_promise_on_pages_of_any_size() {
     let (budget, mut pages) = (Budget::new(16 * MIB), Pages::new());
-    let (mut cache, mut state) = (Vec::new(), 1u32);
-    let mut below = |bound: usize| {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        (state >> 8) as usize % bound
-    };
-    for _ in 0..5000 {
-        let least = 64 << below(12);
-        let bytes = least + below(least);
-        while budget.available() < bytes.next_multiple_of(64) {
-            cache.swap_remove(below(cache.len()));
-        }
-        cache.push(pages.filled(bytes, &budget));
-    }
+    let _cache = full_cache(&budget, 5000, |bytes| pages.filled(bytes, &budget));
     assert!(
         (16 * MIB..=24 * MIB).contains(&pages.resident()),
         "{}",
@@ -131,7 +120,7 @@ fn a_full_cache_stays_within_the_promise_on_pages_of_any_size() {
 
 #[test]
 fn holes_of_a_quarter_of_the_limit_stay_within_the_promise() {
-    if !is_by_itself("holes_of_a_quarter_of_the_limit_stay_within_the_promise") {
+    if !is_by_itself() {
         return;
     }
     // Each scratch buffer leaves a longer run in wait, which the next buffer may take.
