@@ -37,7 +37,7 @@ impl Account<Memory> {
         let memory: &Memory = self.memory();
         let (first, length) = match memory.ladder.take_cached(rung, length, align) {
             Some(first) => (first, length),
-            None => self.take_after_miss(rung, length, units, align, fit)?,
+            None => self.take_after_miss(rung, units, align, fit)?,
         };
         Some(Lent {
             first,
@@ -46,17 +46,17 @@ impl Account<Memory> {
         })
     }
 
-    /// The first chunk and the length of a run, when this thread has none of just that `length`.
+    /// The first chunk and the length of a run, when this thread has none that just holds `units`.
     #[inline(never)]
     fn take_after_miss(
         &self,
         rung: usize,
-        length: usize,
         units: usize,
         align: usize,
         fit: Fit,
     ) -> Option<(NonNull<u8>, usize)> {
         let memory: &Memory = self.memory();
+        let length: usize = memory.bands.length(rung, units);
         let mut longer: Range<usize> = match fit {
             Fit::Exact => 0..0,
             Fit::Loose => length + 1..memory.bands.loosest_length(rung, units) + 1,
