@@ -13,7 +13,7 @@
 //! Handles and charges know only the lowest chunk, called a *unit* here. A run may so begin and end inside
 //! chunks of its rung, and then has those to itself.
 //!
-//! When pages are scarce, a new buffer may get a waiting run that is a little longer than it needs. If each length
+//! A new buffer may get a waiting run that is a little longer than it needs. If each length
 //! had to have its own runs in wait, together they would not fit beside a budget that is half full.
 
 use core::num::NonZeroUsize;

@@ -136,11 +136,6 @@ impl Memory {
         self.dirty.load(Relaxed) > allowance.max(self.pinned.load(Relaxed))
     }
 
-    /// Whether more than half of the allowance is dirty.
-    pub(super) fn are_pages_scarce(&self, usage: Usage) -> bool {
-        self.dirty.load(Relaxed) > allowance(usage) / 2
-    }
-
     /// Whether a free that has left this `usage` needs no `follow`.
     #[inline(always)]
     pub(super) fn is_calm(&self, usage: Usage) -> bool {

@@ -61,11 +61,9 @@ impl Account<Memory> {
             Fit::Exact => 0..0,
             Fit::Loose => length + 1..memory.bands.loosest_length(rung, units) + 1,
         };
-        if !longer.is_empty() && memory.are_pages_scarce(self.usage()) {
-            let take = |length| Some((memory.ladder.take_cached(rung, length, align)?, length));
-            if let Some(taken) = longer.find_map(take) {
-                return Some(taken);
-            }
+        let take = |length| Some((memory.ladder.take_cached(rung, length, align)?, length));
+        if let Some(taken) = longer.find_map(take) {
+            return Some(taken);
         }
         let first = memory.take_locked(rung, length, align, || self.usage())?;
         Some((first, length))

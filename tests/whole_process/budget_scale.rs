@@ -337,7 +337,7 @@ fn buffers_in_the_places_of_longer_ones_give_all_of_those_back() {
     alone(|| {
         let (budget, growth) = (Budget::new(4 * MIB), resident_growth());
         for round in 0..5000 {
-            // Pages are scarce, the budget is busy, and only a longer run waits.
+            // The budget is nearly full and busy, and only a longer run waits.
             let ballast = RunBuf::with_capacity_in(3 * MIB, &budget);
             (0..200).for_each(|_| drop(filled(64, &budget)));
             let bytes = [48 * 512, 16 * 4096][round % 2];

@@ -1,5 +1,4 @@
-//! A budget that is busy, so that its threads have shards. Once it has been nearly full, a buffer may lie in a run
-//! that is longer than its capacity.
+//! A budget that is busy, so that its threads have shards. A buffer may then lie in a run that is longer than its capacity.
 
 use std::collections::HashSet;
 use std::sync::mpsc;
